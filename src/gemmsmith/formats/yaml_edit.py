@@ -54,26 +54,21 @@ class _Editor:
         tree = self._tree
         if old == new:
             return []
-        children = list(ryml.children(tree, node))
-        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) == len(children):
-            return [edit for parts in zip(children, old, new, strict=True) for edit in self._within(*parts)]
-        if not (isinstance(old, dict) and isinstance(new, dict) and children):
+        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) == tree.num_children(node):
+            items = zip(ryml.children(tree, node), old, new, strict=True)
+            return [edit for parts in items for edit in self._within(*parts)]
+        if not (isinstance(old, dict) and isinstance(new, dict) and tree.has_children(node)):
             raise _TooInvolved
+        first = self._offset(tree.key(tree.first_child(node)))
         if tree.is_block(node):
-            return list(self._block_mapping(children, old, new))
-        first = self._offset(tree.key(children[0]))
+            return list(self._block_mapping(node, " " * (first - self._source.rfind(b"\n", 0, first) - 1), old, new))
         if not (rest := _FLAT_FLOW.match(self._source, first)):
             raise _TooInvolved
         return [Edit(self._source.rfind(b"{", 0, first), rest.end(), yaml_io.flow(new))]
 
-    def _block_mapping(self, children: list[int], old: dict[Any, Any], new: dict[Any, Any]) -> Iterator[Edit]:
+    def _block_mapping(self, node: int, indent: str, old: dict[Any, Any], new: dict[Any, Any]) -> Iterator[Edit]:
         """New keys go before the next key that is there already, so sorted keys stay sorted."""
-        tree = self._tree
-        nodes = {str(tree.key(child) or b"", "utf-8"): child for child in children}  # of a repeated key, the last
-        if not nodes.keys() >= old.keys():
-            raise _TooInvolved
-        first = self._offset(tree.key(children[0]))
-        indent = " " * (first - self._source.rfind(b"\n", 0, first) - 1)
+        tree, nodes = self._tree, self._nodes(node, old)
         added: dict[Any, Any] = {}
         for key, value in new.items():
             if key not in old:
@@ -86,11 +81,21 @@ class _Editor:
             if value != old[key]:
                 yield from self._entry(nodes[key], key, old[key], value, indent)
         if added:
-            end = self._span(children[-1], indent)[1]
+            end = self._span(tree.last_child(node), indent)[1]
             yield Edit(end, end, "\n" + indent + _entries(added, indent))
         for key in old.keys() - new.keys():
             start, end = self._span(nodes[key], indent)
             yield Edit(start - len(indent) - 1, end, "")
+
+    def _nodes(self, mapping: int, old: dict[Any, Any]) -> dict[Any, int]:
+        """The node of each key; of a repeated key, the last."""
+        tree, children = self._tree, list(ryml.children(self._tree, mapping))
+        if len(children) == len(old) and not tree.has_child(mapping, b"<<"):
+            return dict(zip(old, children, strict=True))
+        nodes = {str(tree.key(child) or b"", "utf-8"): child for child in children}
+        if not nodes.keys() >= old.keys():
+            raise _TooInvolved
+        return nodes
 
     def _entry(self, node: int, key: Any, old: Any, new: Any, indent: str) -> list[Edit]:
         tree = self._tree

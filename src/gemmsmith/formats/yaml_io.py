@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import ryml
@@ -26,9 +27,10 @@ MAX_VALUES = 16_000_000  # with every alias spelt out
 
 _CONTAINER = ryml.MAP | ryml.SEQ
 _SPECIAL_KEY = ryml.KEYQUO | ryml.KEYREF | ryml.KEYANCH | ryml.KEYTAG
-_SPECIAL_VALUE = ryml.VALQUO | ryml.VALREF | ryml.VALANCH | ryml.VALTAG
+_NO_PLAIN_VALUE = _CONTAINER | ryml.VALQUO | ryml.VALREF | ryml.VALANCH | ryml.VALTAG
 _STANDARD_TAGS = frozenset(("str", "int", "float", "bool", "null", "map", "seq"))
 _MERGE = object()
+_EMPTY = memoryview(b"")
 _STDERR_LOCK = threading.Lock()
 
 
@@ -49,10 +51,13 @@ def loads(text: str) -> Any:
 
 def parse(buffer: bytearray) -> tuple[ryml.Tree, int]:
     """The syntax tree, whose scalars point into the buffer, and the node of its one document."""
-    if sum(map(buffer.count, (b"\n", b",", b"[", b"{", b"- "))) > 2 * MAX_VALUES:
+    marks = sum(map(buffer.count, (b"\n", b",", b"[", b"{", b"- ")))
+    if marks > 2 * MAX_VALUES:
         raise _too_many()
+    tree, buffer = ryml.Tree(), buffer or bytearray(b"\n")
+    tree.reserve(min(marks, 1 << 20))  # growing would take longer than parsing
     with _without_stderr():
-        tree = ryml.parse_in_place(buffer) if buffer else ryml.parse_in_arena(b"\n")
+        ryml.parse_in_place(buffer, tree)
     tree.buffer = buffer
     root = tree.root_id()
     if not tree.is_stream(root):
@@ -141,6 +146,10 @@ class _Builder:
 
     def __init__(self, tree: ryml.Tree):
         self._tree = tree
+        # The calls that every node needs. Bound to SWIG's pointer, and not to its proxy, they take a third of the time.
+        self._reads = [
+            MethodType(getattr(ryml.Tree, name), tree.this) for name in ("type", "key", "val", "next_sibling")
+        ]
         self._loader = yaml.SafeLoader("")
         self._plain: dict[bytes, Any] = {b"": None, b"<<": _MERGE, b"=": "="}
         self._anchors: dict[bytes, tuple[Any, int, int]] = {}  # the value, the count of values in it, its depth
@@ -163,18 +172,18 @@ class _Builder:
         return "<<" if value is _MERGE else value
 
     def _container(self, node: int, kind: int, depth: int) -> Any:
-        tree, plain, is_map = self._tree, self._plain, kind & ryml.MAP
+        (kind_of, key_of, value_of, next_sibling), known, is_map = self._reads, self._plain.get, kind & ryml.MAP
         keys, values = [], []
         self._count(0, depth)
-        child = tree.first_child(node)
+        child = self._tree.first_child(node)
         while child != ryml.NONE:
-            kind = tree.type(child)
+            kind = kind_of(child)
             if is_map:
-                key = None if kind & _SPECIAL_KEY else plain.get(bytes(tree.key(child) or b""))
+                key = None if kind & _SPECIAL_KEY else known((key_of(child) or _EMPTY).tobytes())
                 keys.append(self._key(child, kind, depth) if key is None else key)
-            value = None if kind & (_CONTAINER | _SPECIAL_VALUE) else plain.get(bytes(tree.val(child) or b""))
+            value = None if kind & _NO_PLAIN_VALUE else known((value_of(child) or _EMPTY).tobytes())
             values.append(self.build(child, kind, depth) if value is None or value is _MERGE else value)
-            child = tree.next_sibling(child)
+            child = next_sibling(child)
         self._count(len(values), depth)
         return _mapping(keys, values) if is_map else values
 
