@@ -1,8 +1,8 @@
-"""How the work that involves no device grows: a large logic file, a large fork, and a large run on modelled times.
+"""How the work grows: a large logic file, a large fork and a large run.
 
 python benchmarks/scale.py yaml LOGIC_FILE      # its solutions are repeated until the file has 3 MB
 python benchmarks/scale.py fork
-python benchmarks/scale.py run [--share 0.1]    # 100 logic files, 1,000 sizes and 10,000 solutions, on the host
+python benchmarks/scale.py run [--share 0.1]    # 100 logic files, 1,000 sizes and 10,000 kernels
 """
 
 from __future__ import annotations
@@ -10,36 +10,33 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
-import resource
+import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import yaml
 
-from gemmsmith.codegen import family
-from gemmsmith.codegen.base import Target
-from gemmsmith.core.arch import architecture
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.config import read_config
 from gemmsmith.formats.logic import logic_text, parse_logic, read_logic
-from gemmsmith.tuning.fork import fork
 
+ROOT = Path(__file__).resolve().parents[1]
 MEGABYTES = 3
+TOUCH = """from pathlib import Path
+for path in map(Path, snakemake.output):
+    path.mkdir() if path.name == "library" else path.touch()
+"""
 
 
 def seconds(action: Callable[[], object]) -> float:
     started = time.perf_counter()
     action()
     return time.perf_counter() - started
-
-
-def peak_mib(who: int) -> int:
-    return resource.getrusage(who).ru_maxrss >> 10
 
 
 def yaml_speed(path: Path) -> None:
@@ -65,41 +62,67 @@ def config_text(problems: list[dict], axes: dict[str, list], sizes: list[list[in
     return yaml_io.dump({"BenchmarkProblems": items, "LibraryLogic": None})
 
 
-def fork_speed(folder: Path) -> None:
+def snakemake(folder: Path, name: str, *words: str, root: Path = ROOT) -> tuple[float, float]:
+    """Runs the workflow on the folder's config, and gives and prints its seconds, by the clock and of CPU."""
+    command = [sys.executable, "-m", "snakemake", "--snakefile", root / "Snakefile", "--cores", "all", "--quiet", "all"]
+    command += [*words, "tuning=config.yaml", "sections=all"]
+    started, process = time.perf_counter(), subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{name} failed")
+    wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    print(f"{name}: {wall:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss >> 10} MiB in the largest process", flush=True)
+    return wall, cpu
+
+
+def rows(folder: Path, pattern: str) -> int:
+    return sum(path.read_bytes().count(b"\n") - 1 for path in folder.glob(pattern))
+
+
+def fork_speed(folder: Path, arch: str) -> None:
     """Every axis is an honoured parameter: those that are ignored multiply no work."""
     tiles = itertools.product(range(1, 11), range(1, 11), (1, 2), (1, 2))
     axes = {"MatrixInstruction": [[16, 16, 16, 1, 1, *tile] for tile in tiles], "DepthU": [16, 32, 64, 128, 256]}
     axes |= {"GlobalSplitU": [*range(1, 26)], "WorkGroupMapping": [*range(1, 11)], "PrefetchGlobalRead": [1, 2]}
-    path = folder / "fork.yaml"
+    path = folder / "config.yaml"
     path.write_text(config_text([{"DataType": "h", "HighPrecisionAccumulate": True}], axes, [[64, 64, 1, 64]]))
     started, (group,) = time.perf_counter(), read_config(path).groups
     print(f"{group.combinations:,} combinations counted in {time.perf_counter() - started:.2f} s")
-    triton, target = family("triton"), Target(architecture("gfx942"))
-    forked = fork(group, *(partial(rule, group.problem, target=target) for rule in (triton.adopt, triton.reject)))
-    spent = f"{time.perf_counter() - started:.1f} s and {peak_mib(resource.RUSAGE_SELF)} MiB"
-    print(f"{len(forked.solutions):,} solutions and {len(forked.rejected):,} rejections in {spent}")
+    snakemake(folder, "the workflow up to solutions.csv", "--until", "fork_solutions", "--config", f"arch={arch}")
+    print(f"{rows(folder, '*/*/solutions.csv'):,} solutions and {rows(folder, '*/*/rejected.csv'):,} rejections")
 
 
-def run_speed(folder: Path, share: float) -> None:
-    """Each logic file has 10 sizes and 100 solutions, which on the host share a few code objects."""
-    choices = {"DataType": "sd", "TransposeA": (False, True), "TransposeB": (False, True), "UseBeta": (False, True)}
-    choices |= {"Activation": (False, True), "UseBias": (0, 1)}
+def large_config(share: float) -> str:
+    """Each logic file has 10 sizes and 100 solutions, and on a GPU each of those is a code object of its own."""
+    choices = {"DataType": "hbs", "UseBias": (0, 1, 2)}
+    choices |= dict.fromkeys(("TransposeA", "TransposeB", "UseBeta", "Activation"), (False, True))
     problems = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
-    problems += [problem | {"UseBias": 2} for problem in problems if problem["UseBias"]]
-    problems += [problem | {"UseBias": 3} for problem in problems if problem["UseBias"] == 2]
-    axes = {"ThreadTile": [[side, 1] for side in (2, 4, 6, 8, 10)], "DepthU": [8, 16, 32, 64]}
-    sizes = [[64 * step, 100, 1, 512] for step in range(1, 11)]
-    problems = [problem | {"BiasDataTypeList": [problem["DataType"]]} for problem in problems[: round(100 * share)]]
-    (folder / "run.yaml").write_text(config_text(problems, axes | {"GlobalSplitU": [1, 2, 3, 4, 5]}, sizes))
-    command = [sys.executable, "-m", "gemmsmith", "tune", "run.yaml", "out", "--arch", "host", "--timing", "modelled"]
-    for name, more in (("a dry run, which also estimates", ["--dry-run"]), ("the run", []), ("a second run", [])):
-        before = sum(os.times()[2:4])
-        wall = seconds(partial(subprocess.run, command + more, cwd=folder, check=True, stdout=subprocess.DEVNULL))
-        spent = f"{wall:.1f} s, and {sum(os.times()[2:4]) - before:.1f} s of CPU"
-        print(f"{name}: {spent}; the largest process so far took {peak_mib(resource.RUSAGE_CHILDREN)} MiB")
-    print(
-        f"{len(list(folder.glob('out/final/*')))} logic files, from {len(list(folder.glob('out/logs/**/*.log')))} jobs"
-    )
+    random.Random(0).shuffle(problems)
+    problems = [one | {"HighPrecisionAccumulate": one["DataType"] != "s"} for one in problems[: round(100 * share)]]
+    layouts = itertools.product((1, 2, 4), (1, 2, 4), (1, 2), (1, 2))
+    distinct = {(m * down, n * across, down * across): [m, n, down, across] for m, n, down, across in layouts}
+    tiles = [[16, 16, 16, 1, 1, *layout] for layout in distinct.values()][:25]
+    axes = {"MatrixInstruction": tiles, "DepthU": [16, 32], "GlobalSplitU": [1, 2]}
+    return config_text(problems, axes, [[64 * step, 100, 1, 512] for step in range(1, 11)])
+
+
+def run_speed(folder: Path, arch: str, share: float) -> None:
+    """Snakemake's own part is the time of the same workflow, planning included, when each script only touches files."""
+    (folder / "config.yaml").write_text(large_config(share))
+    config = ("--config", f"arch={arch}", "sweep_m=1024", "sweep_n=1024")
+    snakemake(folder, "a dry run, which plans and estimates", "--dry-run", *config)
+    whole = snakemake(folder, "the run", *config)
+    snakemake(folder, "a second run", *config)
+    patterns = {"logic files": "final/*", "code objects": "*/lib/*", "jobs": "logs/*/*"}
+    print(", ".join(f"{len(list(folder.glob(f'results/{pattern}'))):,} {name}" for name, pattern in patterns.items()))
+    hollow = folder / "hollow"
+    for part in ("workflow", "profiles", "envs"):
+        shutil.copytree(ROOT / part, hollow / part)
+    shutil.copy(ROOT / "Snakefile", hollow)
+    for script in hollow.glob("workflow/scripts/*.py"):
+        script.write_text(TOUCH)
+    own = snakemake(folder, "with empty scripts", *config, "outdir=touched", root=hollow)
+    print(f"Snakemake's part: {own[0] / whole[0]:.1%} by the clock, {own[1] / whole[1]:.1%} of the CPU time")
 
 
 def main() -> None:
@@ -107,14 +130,15 @@ def main() -> None:
     parser.add_argument("kind", choices=("yaml", "fork", "run"))
     parser.add_argument("logic", type=Path, nargs="?")
     parser.add_argument("--share", type=float, default=1.0, help="of the run's logic files")
+    parser.add_argument("--arch", default="gfx942", help="a GPU's (default: %(default)s)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.kind == "yaml":
             yaml_speed(options.logic)
         elif options.kind == "fork":
-            fork_speed(Path(folder))
+            fork_speed(Path(folder), options.arch)
         else:
-            run_speed(Path(folder), options.share)
+            run_speed(Path(folder), options.arch, options.share)
 
 
 if __name__ == "__main__":
