@@ -1,4 +1,4 @@
-"""gemmsmith compare"""
+"""`gemmsmith compare`: a library against the vendor's, shape by shape."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Shape
@@ -19,7 +20,6 @@ from gemmsmith.formats import config_yaml, yaml_io
 from gemmsmith.formats.call_fields import data_type
 from gemmsmith.formats.client_csv import read_client_csv
 from gemmsmith.formats.config import read_config
-from gemmsmith.formats.dialect import Dialect
 from gemmsmith.formats.kinds import kind_of
 from gemmsmith.formats.logic import read_logic
 from gemmsmith.formats.problem_keys import problem_name
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sizes", type=Path, nargs="?", metavar="SIZES", help="an alternate-format config's size list")
     parser.add_argument("--json", action="store_true", help="print every fact, as JSON")
     parser.add_argument("--dtype", default="bf16", help="the type of shapes that name none (default: bf16)")
-    parser.add_argument("--dialect", type=Dialect, choices=list(Dialect), help="override the guess")
+    add_dialect(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

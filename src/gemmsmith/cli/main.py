@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from types import MappingProxyType
 
 from gemmsmith import __version__
-from gemmsmith.core.errors import GemmsmithError
+from gemmsmith.core.errors import GemmsmithError, exit_status
+
+FORMAT = "gemmsmith: %(message)s"
 
 # Each is a module here with `configure(parser)` and `run(arguments) -> int`. Only the one asked for is imported.
 SUBCOMMANDS = MappingProxyType(
@@ -44,16 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(subparser)
             subparser.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
-    logging.basicConfig(format="gemmsmith: %(message)s")
+    logging.basicConfig(format=FORMAT)
     try:
         return arguments.run(arguments)
-    except GemmsmithError as error:
-        print(f"gemmsmith: error: {error}", file=sys.stderr)
-        return error.exit_status
     except BrokenPipeError:
         return 1
-    except OSError as error:
+    except (GemmsmithError, OSError) as error:
         print(f"gemmsmith: error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) else 1
+        return exit_status(error)
     except KeyboardInterrupt:
         return 130

@@ -136,15 +136,8 @@ class Bench:
         return found[kernel].detail or None
 
     def _oversized(self, kernel: Kernel, case: Case) -> Measurement | None:
-        if self._max_workspace is None:
-            return None
-        problem, solution = kernel.problem, kernel.solution
-        call = nominal_call(problem, case.size)
-        needed = launcher(solution.family).workspace(problem, solution, call, self.info.compute_units)
-        if needed <= self._max_workspace:
-            return None
-        detail = f"it needs {needed} bytes of workspace, and MaxWorkspaceSize is {self._max_workspace}"
-        return Measurement(case, solution, Timing.MEASURED, Status.REFUSED, detail=detail)
+        detail = over_workspace(kernel, case, self.info.compute_units, self._max_workspace)
+        return Measurement(case, kernel.solution, Timing.MEASURED, Status.REFUSED, detail=detail) if detail else None
 
     def _heat(
         self, kernels: Sequence[Kernel], case: Case, effort: Effort, final: bool, deadline: float, best: float
@@ -211,6 +204,15 @@ class Bench:
         append(self._journal, entries)
         self._known |= {entry.key: entry.measurement for entry in entries}
         self.taken += [entry.measurement for entry in entries]
+
+
+def over_workspace(kernel: Kernel, case: Case, compute_units: int, limit: int | None) -> str | None:
+    """Why MaxWorkspaceSize rules the kernel out, or None."""
+    if limit is None:
+        return None
+    call = nominal_call(kernel.problem, case.size, case.reads_c)
+    needed = launcher(kernel.solution.family).workspace(kernel.problem, kernel.solution, call, compute_units)
+    return f"it needs {needed} bytes of workspace, and MaxWorkspaceSize is {limit}" if needed > limit else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -48,3 +48,10 @@ class DeviceError(GemmsmithError):
 
 class NoDeviceError(DeviceError):
     """The driver or the device is absent."""
+
+
+def exit_status(error: GemmsmithError | OSError) -> int:
+    """For an error outside the workflow's jobs, where a path that leads nowhere is the user's."""
+    if isinstance(error, GemmsmithError):
+        return error.exit_status
+    return 2 if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) else 1

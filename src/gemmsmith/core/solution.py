@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 
 
 @dataclass(frozen=True, order=True)
@@ -38,7 +38,13 @@ class Solution:
         code = self.family, self.tile_m, self.tile_n, self.depth_u, self.waves, self.instruction, self.stages
         return Solution(*code, split_k, self.stream_k, group, self.options)
 
-    @cached_property
+    @property
+    def without_launch(self) -> tuple[object, ...]:
+        """Equal for solutions that differ in those two numbers alone."""
+        code = self.family, self.tile_m, self.tile_n, self.depth_u, self.waves, self.instruction, self.stages
+        return *code, self.stream_k, self.options
+
+    @property
     def name(self) -> str:
         """A name made of every parameter, in Tensile's manner: each one's capitals and digits, then its value."""
         tokens = [f"MT{self.tile_m}x{self.tile_n}x{self.depth_u}", f"W{self.waves}"]
@@ -47,5 +53,10 @@ class Solution:
         tokens += [f"PGR{self.stages - 1}", f"GSU{self.split_k}", f"WGM{self.group}"]
         if self.stream_k:
             tokens.append(f"SK{self.stream_k}")
-        tokens += ["".join(c for c in key if not c.islower()) + str(value) for key, value in self.options]
+        tokens += [_abbreviated(key) + str(value) for key, value in self.options]
         return "_".join([*tokens, self.family] if self.family else tokens).replace("-", "n")
+
+
+@lru_cache(256)
+def _abbreviated(name: str) -> str:
+    return "".join(letter for letter in name if not letter.islower())

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gemmsmith.client.bench import Bench
+from gemmsmith.client.bench import Bench, over_workspace
 from gemmsmith.client.timing import SCREEN, Effort
 from gemmsmith.core.arch import Arch, DeviceInfo, architecture
 from gemmsmith.core.kernel import Kernel
@@ -44,12 +44,8 @@ class ModelledBench:
 
     def _refusal(self, kernel: Kernel, case: Case) -> str | None:
         rules, call = launcher(kernel.solution.family), nominal_call(kernel.problem, case.size, case.reads_c)
-        if (why := rules.refusal(kernel.problem, kernel.solution, call)) or self._max_workspace is None:
-            return why
-        units = self.info.compute_units if self.info else self._arch.compute_units
-        needed = rules.workspace(kernel.problem, kernel.solution, call, units)
-        over = f"it needs {needed} bytes of workspace, and MaxWorkspaceSize is {self._max_workspace}"
-        return over if needed > self._max_workspace else None
+        units, refusal = (self.info or self._arch).compute_units, rules.refusal(kernel.problem, kernel.solution, call)
+        return refusal or over_workspace(kernel, case, units, self._max_workspace)
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from gemmsmith.formats.problem_keys import problem_name
 from gemmsmith.formats.table import inert
 from gemmsmith.stages.fork import REJECTED_COLUMNS
 from gemmsmith.stages.kernels import built_kernels
-from gemmsmith.stages.selection import compute_units, dialect, gflops
 from gemmsmith.stages.store import write_table
+from gemmsmith.stages.tensile_terms import compute_units, dialect, gflops
 from gemmsmith.stages.work import Work
 from gemmsmith.tuning.winners import FAULTS, faulty, latest
 

@@ -8,7 +8,7 @@ from typing import Any
 from gemmsmith.formats.logic import Logic, Row
 from gemmsmith.formats.problem_keys import TYPE_KEYS
 from gemmsmith.formats.solution_keys import MODELS, identity, parameters_of
-from gemmsmith.stages.merge import best_rows, incomparable
+from gemmsmith.stages.speeds import best_rows, incomparable
 
 _ITEMS = (
     *("MinimumRequiredVersion", "ScheduleName", "DeviceNames", "IndexOrder", "RangeLogic"),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
-from functools import cache, partial
+from collections.abc import Hashable
+from functools import partial
 from pathlib import Path
 
 from gemmsmith.codegen import family
@@ -17,9 +18,10 @@ from gemmsmith.formats.table import inert
 from gemmsmith.formats.values import Keys
 from gemmsmith.stages.chain import Chain
 from gemmsmith.stages.inputs import dialect_of
-from gemmsmith.stages.store import write_record, write_table
+from gemmsmith.stages.space import Members, Space, write_space
+from gemmsmith.stages.store import write_table
 from gemmsmith.stages.toolchain import Toolchain
-from gemmsmith.stages.work import Space, Work
+from gemmsmith.stages.work import Work
 from gemmsmith.tuning.fork import fork
 
 COLUMNS = ("name", "family", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU", "StreamK", "options", "kernel")
@@ -35,8 +37,8 @@ def fork_solutions(work: Work) -> None:
     for folder in (paths.source, paths.lib):
         shutil.rmtree(folder, ignore_errors=True)
     write_table(paths.solutions, COLUMNS, map(_row, space.solutions, space.codes))
-    write_table(paths.rejected, REJECTED_COLUMNS, [(inert(name), "fork", inert(why)) for name, why in space.rejected])
-    write_record(paths.space, **vars(space))
+    write_table(paths.rejected, REJECTED_COLUMNS, ((inert(name), "fork", inert(why)) for name, why in space.rejected))
+    write_space(paths.space, space)
 
 
 def source_logic(work: Work) -> Logic:
@@ -49,14 +51,15 @@ def new_space(chain: Chain, toolchain: Toolchain) -> Space:
     families = [family(name) for name in toolchain.families(problem)]
     if not families:
         raise InputError(f"no installed kernel family computes {chain.name}", "`gemmsmith doctor` lists them.")
-    first, groups, rejected = families[0], [], []
+    first, groups, rejected = families[0], [], list[tuple[str, str]]()
     positions: dict[Solution, int] = {}
     for group in chain.groups:
         forked = fork(
             group, partial(first.adopt, problem, target=target), partial(first.reject, problem, target=target)
         )
-        groups.append({positions.setdefault(one, len(positions)): dict(keys) for one, keys in forked.solutions.items()})
-        rejected += [(rejection.name, rejection.reason) for rejection in forked.rejected]
+        numbers = {positions.setdefault(one, len(positions)): at for one, at in forked.solutions.numbers.items()}
+        groups.append(Members(forked.solutions.axes, numbers))
+        rejected += forked.rejected
     for each in families if chain.shapes else ():
         for solution in each.space(problem, target):
             if reason := each.reject(problem, solution, target):
@@ -105,8 +108,14 @@ def column_names(logic: Logic) -> list[str]:
 
 
 def _codes(problem: ProblemType, solutions: list[Solution], toolchain: Toolchain) -> list[str]:
-    code = cache(lambda one: family(one.family).generate(problem, one, toolchain.target)[0].filename)
-    return [code(one.launched(min(one.split_k, 2), 1)) for one in solutions]
+    known: dict[Hashable, str] = {}
+
+    def code(one: Solution) -> str:
+        if (key := (one.without_launch, one.split_k > 1)) not in known:
+            known[key] = family(one.family).generate(problem, one, toolchain.target)[0].filename
+        return known[key]
+
+    return list(map(code, solutions))
 
 
 def _row(one: Solution, code: str) -> tuple[object, ...]:

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gemmsmith.core.arch import ARCHITECTURES
 from gemmsmith.core.errors import InputError, UnsupportedError
-from gemmsmith.core.problem import Size
 from gemmsmith.formats.dialect import Dialect, version_numbers
 from gemmsmith.formats.logic import Logic, Row
 from gemmsmith.formats.solution_keys import MODELS, identity
 from gemmsmith.formats.values import Keys
+from gemmsmith.stages.speeds import best_rows, compute_units, incomparable, speed_basis
 
 _PREFER = "Choose which file wins with --prefer a or --prefer b."
 
@@ -57,45 +56,6 @@ def merge(a: Logic, b: Logic, prefer: int | None = None) -> Merged:
     return Merged(logic, taken[::-1] if prefer else taken, notes)
 
 
-def incomparable(a: Logic, b: Logic) -> str | None:
-    """Why the two files' speeds say nothing of each other, or None."""
-    first, second = speed_basis(a), speed_basis(b)
-    if "Sources" in a.speed_provenance or "Sources" in b.speed_provenance:
-        return "one file is a merge of unlike sources"
-    if None in (first["unit"], second["unit"]):
-        del first["unit"]
-    return "; ".join(f"{key} {first[key]} against {second[key]}" for key in first if first[key] != second[key]) or None
-
-
-def speed_basis(logic: Logic) -> dict[str, Any]:
-    """What a file's speeds mean. Tensile's files do not state their unit; none above 100 suggests shares of peak."""
-    origin, top = logic.speed_provenance, max((row.speed for row in logic.rows), default=0)
-    unit = "GFLOPS" if origin or top > 100 else "percent"
-    return {
-        "generator": origin.get("Generator", "Tensile"),
-        "timing": {"imported": "measured"}.get(timing := str(origin.get("Timing", "imported")), timing),
-        "device": origin.get("Device") or logic.arch,
-        "compute units": _compute_units(logic),
-        "unit": (unit + " per compute unit" * (logic.item("PerfMetric") == "CUEfficiency")) if top > 0 else None,
-    }
-
-
-def best_rows(logic: Logic) -> dict[Size, Row]:
-    """The faster row of each size, keyed with its leading dimensions filled in."""
-    keys, best = logic.problem_keys, dict[Size, Row]()
-    for row in logic.rows:
-        m, n, batch, k, *given = row.size
-        packed = m, m, k if keys["TransposeA"] else m, n if keys["TransposeB"] else k
-        size = Size(m, n, batch, k, *map(max, given, packed))
-        if size not in best or row.speed > best[size].speed:
-            best[size] = row
-    return best
-
-
-def _compute_units(logic: Logic) -> int | None:
-    return logic.compute_units or (ARCHITECTURES[logic.arch].compute_units if logic.arch in ARCHITECTURES else None)
-
-
 def _check_mergeable(a: Logic, b: Logic, prefer: int | None) -> None:
     for logic in (a, b):
         if logic.library_type in ("Prediction", "Range", "Matching", "DecisionTree"):
@@ -114,9 +74,9 @@ def _check_mergeable(a: Logic, b: Logic, prefer: int | None) -> None:
     classic = [logic.dialect is Dialect.CLASSIC for logic in (a, b)]
     if any(classic) and not all(classic) and not all(_is_ours(logic) for logic in (a, b)):
         raise InputError("one file is Classic and the other Lite, whose solutions mean different things")
-    if _compute_units(a) != _compute_units(b) and prefer is None:
+    if compute_units(a) != compute_units(b) and prefer is None:
         raise InputError(
-            f"the files are for devices of {_compute_units(a)} and {_compute_units(b)} compute units", _PREFER
+            f"the files are for devices of {compute_units(a)} and {compute_units(b)} compute units", _PREFER
         )
 
 

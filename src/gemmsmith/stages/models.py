@@ -16,9 +16,9 @@ from gemmsmith.formats.records import solution_from
 from gemmsmith.formats.table import inert
 from gemmsmith.stages.fork import column_names
 from gemmsmith.stages.imported import read_sweeps
-from gemmsmith.stages.selection import origin
 from gemmsmith.stages.store import read_record, unpacked, write_table
 from gemmsmith.stages.sweep import sweep_table, swept_logic
+from gemmsmith.stages.tensile_terms import origin
 from gemmsmith.stages.work import Work
 from gemmsmith.tuning.fits import LinearModel, linear_models
 from gemmsmith.tuning.tile_fit import tile_models

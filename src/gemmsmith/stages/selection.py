@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-from gemmsmith.core.arch import DeviceInfo, architecture
+from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import GemmsmithError
 from gemmsmith.core.measurement import Measurement, Timing
-from gemmsmith.core.problem import ProblemType, Size
+from gemmsmith.core.problem import Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.config import LibraryLogic
-from gemmsmith.formats.dialect import Dialect
-from gemmsmith.formats.logic import Row, new_logic, provenance, write_logic
-from gemmsmith.formats.problem_keys import keys_of_problem
-from gemmsmith.formats.solution_keys import keys_of_solution, solution_from_keys
-from gemmsmith.stages.inputs import dialect_of
+from gemmsmith.formats.logic import Row, new_logic, write_logic
+from gemmsmith.formats.solution_keys import solution_from_keys
 from gemmsmith.stages.store import packed, write_record
+from gemmsmith.stages.tensile_terms import (
+    compute_units,
+    dialect,
+    gflops,
+    origin,
+    problem_keys,
+    schedule,
+    solution_keys,
+    speeds_by_k,
+)
 from gemmsmith.stages.work import Work
 from gemmsmith.tuning.choice import Choice, choose
 from gemmsmith.tuning.tile_aware import tile_aware
@@ -59,49 +65,6 @@ def select_solutions(work: Work) -> None:
     write_logic(work.paths.logic, logic)
     rows, kept = packed(list(choice.rows.values())), list(map(solution_from_keys, solutions))
     write_record(work.paths.selection, kept=kept, rows=rows, winners=choice.winners, gap=choice.gap)
-
-
-def gflops(problem: ProblemType, measurement: Measurement) -> float | None:
-    seconds = measurement.seconds
-    return measurement.case.size.flops(problem) / seconds / 1e9 if seconds else None
-
-
-def speeds_by_k(problem: ProblemType, measurements: Sequence[Measurement]) -> dict[Solution, dict[int, float]]:
-    sweeps: dict[Solution, dict[int, float]] = {}
-    for one in measurements:
-        if speed := gflops(problem, one):
-            sweeps.setdefault(one.solution, {})[one.case.size.k] = speed
-    return sweeps
-
-
-def dialect(work: Work) -> Dialect:
-    return dialect_of(work.plan.settings) or Dialect.LITE5
-
-
-def schedule(work: Work) -> str:
-    return work.chain.header.schedule if work.chain.header else architecture(work.entry.arch).codename
-
-
-def problem_keys(work: Work) -> dict[str, Any]:
-    tile_aware_groups = any(group.tile_aware for group in work.chain.groups)
-    return keys_of_problem(work.problem, dialect(work)) | {"TileAwareSelection": tile_aware_groups}
-
-
-def solution_keys(work: Work, solution: Solution) -> dict[str, Any]:
-    arch, given = architecture(work.entry.arch), work.space.given.get(solution)
-    return keys_of_solution(work.problem, solution, arch, given, dialect(work))
-
-
-def compute_units(work: Work, info: DeviceInfo | None) -> int:
-    return info.compute_units if info else architecture(work.entry.arch).compute_units
-
-
-def origin(work: Work, info: DeviceInfo | None) -> dict[str, Any]:
-    """The provenance of times taken with our kernels. It holds no date, so that equal runs give equal files."""
-    tools = {name: version for versions in work.toolchain.versions.values() for name, version in versions.items()}
-    if info is None or work.timing is Timing.MODELLED:
-        return provenance(work.timing, f"none (a cost model of {work.entry.arch})", tools)
-    return provenance(work.timing, info.name, tools) | {"ComputeUnits": info.compute_units, "Driver": info.driver}
 
 
 def _rows(work: Work, choice: Choice, kept: list[Solution], divisor: int) -> list[Row]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,6 +13,7 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.resources import resource
 from gemmsmith.formats import yaml_io
+from gemmsmith.formats.spelling import nearest
 from gemmsmith.runtime.launchers import FAMILIES
 
 PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock")
@@ -101,8 +101,8 @@ def _validate(values: Mapping[str, Any]) -> None:
     known = [field.name for field in fields(Settings)]
     for key, value in values.items():
         if key not in known:
-            nearest = difflib.get_close_matches(str(key).lower(), known, 1)
-            remedy = f"Did you mean {nearest[0]!r}?" if nearest else "config/config.yaml lists the keys."
+            meant = nearest(str(key), known, cutoff=0.6)
+            remedy = f"Did you mean {meant!r}?" if meant else "config/config.yaml lists the keys."
             raise InputError(f"unknown config key {key!r}", remedy)
         rule = schema["properties"][key]
         rule = schema["$defs"][rule["$ref"].rpartition("/")[2]] if "$ref" in rule else rule

@@ -24,8 +24,8 @@ from gemmsmith.stages.benches import open_bench
 from gemmsmith.stages.fork import adopt, adopt_solution
 from gemmsmith.stages.plan import Plan
 from gemmsmith.stages.progress import Progress
-from gemmsmith.stages.selection import gflops
 from gemmsmith.stages.store import write_table
+from gemmsmith.stages.tensile_terms import gflops
 from gemmsmith.stages.toolchain import Toolchain, read_toolchain
 from gemmsmith.tuning.winners import FAULTS
 
@@ -62,14 +62,19 @@ def check_library(plan: Plan) -> None:
     """LibraryClient: each size of each logic file, checked and timed on the kernel that selection gives it."""
     toolchains = {arch: read_toolchain(plan.layout.toolchain(arch)) for arch in plan.machines}
     rows, faults = [], []
+    wanted: dict[str, list[Shape]] = {}
     for _, logic in _buildable(plan, toolchains):
-        shapes = [Shape(logic.problem, Case(size)) for size in dict.fromkeys(row.size for row in logic.rows)]
-        with open_bench(plan, logic.arch, plan.layout.state / "journal.jsonl") as bench:
-            info = bench.info or DeviceInfo(logic.arch, "", architecture(logic.arch).compute_units, 0, 0)
+        sizes = dict.fromkeys(row.size for row in logic.rows)
+        wanted.setdefault(logic.arch, []).extend(
+            Shape(logic.problem, Case(one), 1, logic.problem_name) for one in sizes
+        )
+    for arch, shapes in wanted.items():
+        with open_bench(plan, arch, plan.layout.state / "journal.jsonl") as bench:
+            info = bench.info or DeviceInfo(arch, "", architecture(arch).compute_units, 0, 0)
             results = library.check_library(plan.layout.library, shapes, cast(Bench, bench), info)
         for shape, one in results:
             outcome = (one.solution.name, one.status, one.timing, gflops(shape.problem, one), inert(one.detail))
-            rows.append((logic.arch, logic.problem_name, *shape.case.size[:4], *outcome))
+            rows.append((arch, shape.name, *shape.case.size[:4], *outcome))
         faults += [one for _, one in results if one.status in FAULTS]
     if faults:
         first = f"{faults[0].solution.name} at {faults[0].case.size}: {faults[0].detail}"

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import csv
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from gemmsmith.core.errors import GemmsmithError
-from gemmsmith.core.files import write_atomically
+from gemmsmith.core.files import replacing, write_atomically
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.formats.records import Record, case_from, plain, solution_from
-from gemmsmith.formats.table import csv_text
 
 VERSION = 1
 
@@ -41,7 +42,8 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    write_atomically(path, csv_text([header, *rows]))
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(itertools.chain([header], rows))
 
 
 def packed(measurements: Sequence[Measurement]) -> Record:

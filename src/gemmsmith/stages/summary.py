@@ -11,7 +11,7 @@ from gemmsmith.core.measurement import Timing
 from gemmsmith.stages.models import STAND_IN
 from gemmsmith.stages.outcome import Outcome, read_outcomes
 from gemmsmith.stages.plan import Plan
-from gemmsmith.stages.selection import gflops
+from gemmsmith.stages.tensile_terms import gflops
 from gemmsmith.tuning.winners import latest
 
 COLUMNS = ("logic file", "times", "sizes", "candidates", "compiled", "rejected", "tried", "kept", "best GFLOPS")

@@ -26,8 +26,8 @@ from gemmsmith.stages.fork import column_names, source_logic
 from gemmsmith.stages.kernels import built_kernels, restore
 from gemmsmith.stages.locks import hold
 from gemmsmith.stages.progress import Progress
-from gemmsmith.stages.selection import compute_units, gflops
 from gemmsmith.stages.store import packed, read_record, write_record, write_table
+from gemmsmith.stages.tensile_terms import compute_units, gflops
 from gemmsmith.stages.work import CHECK_SHARE, Work
 from gemmsmith.tuning.fits import SWEEP_K, SWEEP_M, SWEEP_N, sweep_cases
 from gemmsmith.tuning.tile_fit import probe_cases

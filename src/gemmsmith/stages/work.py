@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.records import Record, solution_from
+from gemmsmith.formats.records import Record
 from gemmsmith.stages.chain import Chain, read_chain
 from gemmsmith.stages.plan import Plan
+from gemmsmith.stages.space import Space, read_space
 from gemmsmith.stages.store import read_record, unpacked
 from gemmsmith.stages.toolchain import Toolchain, read_toolchain
 from gemmsmith.tuning.task import Task
@@ -23,22 +22,6 @@ from gemmsmith.tuning.task import Task
 TOLERANCE = 0.02  # for shapes and logs
 SEARCH_SHARE = 0.8  # of a chain's budget; the rest is for the edge checks and the sweep
 CHECK_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Space:
-    """What forking leaves."""
-
-    solutions: list[Solution]
-    codes: list[str]  # each one's main source
-    groups: list[dict[int, dict[str, Any]]]  # each config group's solutions, by position, with the config's keys
-    fallback: Solution | None
-    adopted: list[int | str]  # for each solution of an existing file: the position of ours, or why there is none
-    rejected: list[tuple[str, str]]  # names and reasons
-
-    @cached_property
-    def given(self) -> dict[Solution, dict[str, Any]]:
-        return {self.solutions[at]: keys for group in reversed(self.groups) for at, keys in group.items()}
 
 
 class Work:
@@ -62,13 +45,7 @@ class Work:
 
     @cached_property
     def space(self) -> Space:
-        record = read_record(self.paths.space)
-        typed: Record = {
-            "solutions": list(map(solution_from, record["solutions"])),
-            "groups": [{int(at): keys for at, keys in group.items()} for group in record["groups"]],
-            "fallback": record["fallback"] and solution_from(record["fallback"]),
-        }
-        return Space(**record | typed)
+        return read_space(self.paths.space)
 
     def results(self, rounds: int | None = None) -> list[Record]:
         """What the benchmark jobs of the first rounds, or of all, wrote."""

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.solution import Solution
@@ -13,10 +17,9 @@ from gemmsmith.formats.config_axes import Axis, distinct_axes
 from gemmsmith.formats.config_group import Group
 from gemmsmith.formats.parameters import HONOURED
 from gemmsmith.formats.solution_keys import solution_from_keys
-from gemmsmith.formats.values import whole
 
 Keys = dict[str, Any]
-AT_LAUNCH = ("GlobalSplitU", "WorkGroupMapping")
+AT_LAUNCH = MappingProxyType({"GlobalSplitU": 1, "WorkGroupMapping": 8})  # with their defaults
 
 
 class Rejection(NamedTuple):
@@ -32,11 +35,7 @@ class Forked(Mapping[Solution, Keys]):
     numbers: dict[Solution, int]
 
     def __getitem__(self, solution: Solution) -> Keys:
-        number, keys = self.numbers[solution], dict[str, object]()
-        for axis in self.axes:
-            number, step = divmod(number, len(axis))
-            keys |= axis[step]
-        return keys
+        return combination(self.axes, self.numbers[solution])
 
     def __iter__(self) -> Iterator[Solution]:
         return iter(self.numbers)
@@ -56,20 +55,23 @@ def fork(group: Group, adopt: Callable[[Solution], Solution], reject: Callable[[
     They are asked once for all the values of AT_LAUNCH, with a sample that shows whether the family keeps those.
     """
     axes = distinct_axes(group.axes)
+    honoured = [[{name: step[name] for name in step if name in HONOURED} for step in axis] for axis in axes]
+
+    @cache
+    def judged(kind: int, splits: bool) -> tuple[Solution | None, str | None]:
+        try:
+            sample = adopt(replace(solution_from_keys(combination(honoured, kind)), split_k=1 + splits, group=2))
+            return sample, reject(sample)
+        except InputError as error:
+            return None, error.cause
+
     numbers: dict[Solution, int] = {}
     rejected: dict[str, str] = {}
-    judged: dict[Hashable, tuple[Solution, str | None]] = {}
-    for number, keys in enumerate(_combinations(axes)):
-        try:
-            split_k, band = max(1, whole(keys, "GlobalSplitU", 1)), whole(keys, "WorkGroupMapping", 8) or 1
-            kind = (split_k > 1, *((name, id(value)) for name, value in keys.items() if name not in AT_LAUNCH))
-            if kind not in judged:
-                sample = adopt(replace(solution_from_keys(keys), split_k=min(split_k, 2), group=2))
-                judged[kind] = sample, reject(sample)
-        except InputError as error:
-            rejected[" ".join(f"{name}={value}" for name, value in keys.items())] = error.cause
+    for number, (kind, split_k, band) in enumerate(_combinations(honoured)):
+        sample, reason = judged(kind, split_k > 1)
+        if sample is None:
+            rejected[" ".join(f"{name}={value}" for name, value in combination(honoured, number).items())] = str(reason)
             continue
-        sample, reason = judged[kind]
         solution = sample.launched(split_k if sample.split_k == 2 else 1, band if sample.group == 2 else sample.group)
         if reason:
             rejected[solution.name] = reason
@@ -78,11 +80,26 @@ def fork(group: Group, adopt: Callable[[Solution], Solution], reject: Callable[[
     return Fork(Forked(axes, numbers), [Rejection(*pair) for pair in rejected.items()])
 
 
-def _combinations(axes: Sequence[Axis]) -> Iterator[Keys]:
-    """The honoured parameters of each combination."""
-    honoured = [[{name: step[name] for name in step if name in HONOURED} for step in axis] for axis in axes]
-    for steps in itertools.product(*(axis for axis in reversed(honoured) if axis != [{}])):
-        keys: Keys = {}
-        for step in reversed(steps):
-            keys |= step
-        yield keys
+def combination(axes: Sequence[Axis], number: int) -> Keys:
+    keys: Keys = {}
+    for axis in axes:
+        number, step = divmod(number, len(axis))
+        keys |= axis[step]
+    return keys
+
+
+def _combinations(axes: Sequence[Axis]) -> Iterator[tuple[int, int, int]]:
+    """Of each combination: the number of the first that differs in AT_LAUNCH alone, and its own values of those."""
+    numbers = np.arange(math.prod(map(len, axes)))
+    kinds, stride = np.zeros_like(numbers), 1
+    launch = {name: np.full_like(numbers, default) for name, default in AT_LAUNCH.items()}
+    for axis in axes:
+        steps, firsts = numbers // stride % len(axis), dict[str, int]()
+        built = (repr([item for item in step.items() if item[0] not in AT_LAUNCH]) for step in axis)
+        kinds += stride * np.array([firsts.setdefault(text, at) for at, text in enumerate(built)])[steps]
+        for name, column in launch.items():
+            given, values = np.array([(name in step, step.get(name, 0)) for step in axis]).T
+            np.copyto(column, values[steps], where=given[steps] > 0)
+        stride *= len(axis)
+    splits, bands = launch.values()
+    return zip(kinds.tolist(), np.maximum(splits, 1).tolist(), np.where(bands, bands, 1).tolist(), strict=True)

@@ -183,8 +183,7 @@ class _Round:
         ranked = contenders(one for one in self.table.get(case, {}).values() if one.solution not in self.faulty)
         margin = 1 + CLOSE * self.surrogate.spread.noise
         close = [one.solution for one in ranked if seconds(one) <= margin * seconds(ranked[0])]
-        leaders = {self.solutions[min(seen, key=seen.__getitem__)] for seen in self.surrogate.seen.values()}
-        return close[:FINALISTS] + [solution for solution in close[FINALISTS:] if solution in leaders][:2]
+        return close[:FINALISTS] + [solution for solution in close[FINALISTS:] if self.surrogate.leads(solution)][:2]
 
     def _time(self, case: Case, solutions: Sequence[Solution], floor: float, final: bool = False) -> int:
         """Measures until the budget is down to `floor`, and says how many solutions it reached."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -86,12 +87,24 @@ class Surrogate:
         self._codes, self._model = encode(solutions), model
         self.spread = HOST_SPREAD if arch.backend == "host" else Spread()
         self._evidence: dict[Case, np.ndarray] = {}
+        self._leaders: dict[Case, int] = {}
+        self._wins: Counter[int] = Counter()
 
     def learn(self, measurements: Iterable[Measurement]) -> None:
+        changed = {}
         for one in measurements:
             if one.solution in self.positions and (seconds := one.seconds):
-                self.seen.setdefault(one.case, {})[self.positions[one.solution]] = math.log(seconds)
-                self._evidence.pop(one.case, None)
+                changed[one.case] = seen = self.seen.setdefault(one.case, {})
+                seen[self.positions[one.solution]] = math.log(seconds)
+        for case, seen in changed.items():
+            self._evidence.pop(case, None)
+            self._wins[self._leaders.get(case, -1)] -= 1
+            self._leaders[case] = min(seen, key=seen.__getitem__)
+            self._wins[self._leaders[case]] += 1
+
+    def leads(self, solution: Solution) -> bool:
+        """Whether it is the fastest seen on any case."""
+        return solution in self.positions and self._wins[self.positions[solution]] > 0
 
     def belief(self, case: Case, positions: np.ndarray) -> Belief:
         spread, predicted = self.spread, np.log(self._model(case))
