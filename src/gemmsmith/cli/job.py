@@ -1,7 +1,8 @@
-"""The workflow's side of the package: the run that the rules ask about, and the frame of each job."""
+"""The frame of each job of the workflow: its log, its hold on the folder, and how it reports an error."""
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import sys
@@ -12,14 +13,15 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from gemmsmith.core.errors import GemmsmithError
+from gemmsmith.cli.main import FORMAT
+from gemmsmith.core.errors import GemmsmithError, exit_status
 from gemmsmith.stages.layout import Layout
 from gemmsmith.stages.locks import enlist
 from gemmsmith.stages.plan import Plan, read_plan
 from gemmsmith.stages.store import write_record
 
 TOKEN = "GEMMSMITH_RUN"  # the environment variable that tells a job which run it belongs to
-FORMAT = "gemmsmith: %(message)s"
+MAKE_ROOM = "Make room for the output folder and the temporary one, and run the same command again."
 
 log = logging.getLogger("gemmsmith")
 
@@ -31,6 +33,7 @@ def say_on_stderr(level: int = logging.INFO) -> None:
         log.addHandler(handler)
     log.setLevel(level)
     log.propagate = False
+    logging.raiseExceptions = False  # a log file on a full disk would bury the message under a traceback
 
 
 @contextmanager
@@ -39,9 +42,9 @@ def reported(layout: Layout | None = None) -> Iterator[None]:
     try:
         yield
     except (GemmsmithError, OSError) as error:
-        absent = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) and layout is None
-        status = error.exit_status if isinstance(error, GemmsmithError) else 2 if absent else 1
-        log.error("error: %s", error)
+        status = 1 if layout and isinstance(error, OSError) else exit_status(error)
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        log.error("error: %s%s", error, f". {MAKE_ROOM}" * full)
         if layout:
             with suppress(OSError):
                 write_record(layout.failure, status=status)
