@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gemmsmith.client.hipblaslt_bench import Attempt, Options, Runner, can_swizzle
+from gemmsmith.client.hipblaslt_bench import iterations as iterations  # importable from here too
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import ToolchainError
 from gemmsmith.core.files import write_atomically

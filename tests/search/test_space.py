@@ -1,0 +1,31 @@
+"""space.json, in both of its forms."""
+
+from dataclasses import replace
+
+from gemmsmith.formats.solution_keys import solution_from_keys
+from gemmsmith.stages.space import Members, Space, read_space, write_space
+from gemmsmith.stages.store import read_record, write_record
+
+AXES = [
+    [{"MatrixInstruction": [16, 16, 4, 1, 1, tiles, 1, 1, 1]} for tiles in (1, 2)],
+    [{"GlobalSplitU": split} for split in (1, 2, 4)],
+]
+MEMBERS = Members(AXES, {0: 5, 1: 0, 2: 3})
+KEYS = [AXES[0][1] | AXES[1][2], AXES[0][0] | AXES[1][0], AXES[0][1] | AXES[1][1]]
+SOLUTIONS = list(map(solution_from_keys, KEYS))
+SPACE = Space(SOLUTIONS, ["b.py", "a.py", "b.py"], [MEMBERS], SOLUTIONS[1], [2, "sparse"], [["MT1x1", "too small"]])
+
+
+def test_solutions_that_differ_at_launch_share_a_record(tmp_path):
+    write_space(path := tmp_path / "space.json", SPACE)
+    assert len(read_record(path)["solutions"]) == 2
+    assert read_space(path) == SPACE
+    assert read_space(path).given == dict(zip(SOLUTIONS, KEYS, strict=True))
+
+
+def test_a_file_that_spells_out_every_solution_is_read(tmp_path):
+    write_record(path := tmp_path / "space.json", **vars(replace(SPACE)) | {"groups": [dict(enumerate(KEYS))]})
+    found = read_space(path)
+    assert found.given == dict(zip(SOLUTIONS, KEYS, strict=True))
+    assert (found.solutions, found.codes, found.fallback) == (SOLUTIONS, SPACE.codes, SOLUTIONS[1])
+    assert (found.adopted, found.rejected) == (SPACE.adopted, SPACE.rejected)
