@@ -4,7 +4,8 @@ import shutil
 import struct
 
 import pytest
-from support.commands import ROOT, SHORT_SWEEP, gemmsmith, table
+from support import tiny
+from support.commands import ROOT, SHORT_SWEEP, contents, gemmsmith, table, times_of
 
 from gemmsmith.cli.tune import NO_EFFECT
 from gemmsmith.formats.library import read_library
@@ -94,6 +95,21 @@ def test_sections_run_one_at_a_time(tmp_path, kernel_cache):
     assert [(row["M"], row["status"], row["timing"]) for row in checked] == [
         (side, "ok", "measured") for side in ("128", "256", "384")
     ]
+
+
+@pytest.mark.parametrize("place", ["config", pytest.param("flag", marks=pytest.mark.slow)])
+def test_forced_logic_is_selected_again_from_the_same_benchmarks(tmp_path, kernel_cache, place):
+    flag = ["--global-parameters", "ForceRedoLibraryLogic=True"] * (place == "flag")
+    words = tiny.tune(tmp_path, "--arch", "gfx942", "--timing", "modelled", *flag, config=[f"cache={kernel_cache}"])
+    if place == "config":
+        (tmp_path / "tiny.yaml").write_text(tiny.CONFIG.replace("{Rotating", "{ForceRedoLibraryLogic: True, Rotating"))
+    states = []
+    for _ in range(2):
+        gemmsmith(*words, cwd=tmp_path)
+        times = [times_of(tmp_path, f"out/{name}") for name in ("*/logic/*.yaml", "logs/run_benchmarks/*")]
+        states.append([*times, contents(tmp_path / "out/final")])
+    assert all(states[0])
+    assert [first == second for first, second in zip(*states, strict=True)] == [False, True, True]
 
 
 def test_tensiles_own_results_are_analysed_with_no_toolchain(tmp_path, corpus):

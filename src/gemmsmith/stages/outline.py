@@ -47,6 +47,7 @@ def make_outline(key: str, settings: Settings, inputs: Inputs) -> Outline:
         wants_client=wants_client,
         defaults=_defaults(inputs),
         notices=list(dict.fromkeys(inputs.notices + _left_out(entries, wants_library, settings))),
+        redo_logic=any(config.settings.redo_logic for config in configs),
     )
 
 

@@ -50,6 +50,7 @@ class Outline:
     wants_client: bool
     defaults: Record  # settings that a Tensile config gives, for those left on auto
     notices: list[str]
+    redo_logic: bool = False  # a config says ForceRedoLibraryLogic
 
 
 @dataclass(frozen=True)

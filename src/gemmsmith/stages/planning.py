@@ -44,7 +44,8 @@ def make_plan(settings: Settings, cores: int) -> tuple[Plan, dict[str, Chain]]:
     settings = replace(settings, **{k: v for k, v in outline.defaults.items() if getattr(settings, k) is None})
     timed = bool(outline.chains) or outline.wants_client
     machines = {arch: _machine(arch, settings, timed) for arch in outline.archs}
-    redo = {"all": settings.no_cache, "logic": parse_overrides(settings.global_parameters).get("ForceRedoLibraryLogic")}
+    forced = outline.redo_logic or parse_overrides(settings.global_parameters).get("ForceRedoLibraryLogic")
+    redo = {"all": settings.no_cache, "logic": forced}
     epochs = {kind: (earlier.epochs[kind] if earlier else 0) + bool(asked) for kind, asked in redo.items()}
     plan = Plan(settings, outline, machines, {}, epochs, cores)
     for notice in outline.notices:

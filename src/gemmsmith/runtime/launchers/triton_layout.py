@@ -44,7 +44,7 @@ class Box(NamedTuple):
 
 
 Signature = dict[str, dict[str, Field]]
-INT, LONG = Field(DataType.I32), Field(DataType.I64)
+INT = Field(DataType.I32)
 
 
 def real(dtype: DataType) -> DataType:
