@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from gemmsmith.formats.solution_keys import solution_from_keys
-from gemmsmith.stages.space import Members, Space, read_space, write_space
+from gemmsmith.stages.space import Space, read_space, write_space
 from gemmsmith.stages.store import read_record, write_record
+from gemmsmith.tuning.fork import Forked
 
 AXES = [
     [{"MatrixInstruction": [16, 16, 4, 1, 1, tiles, 1, 1, 1]} for tiles in (1, 2)],
     [{"GlobalSplitU": split} for split in (1, 2, 4)],
 ]
-MEMBERS = Members(AXES, {0: 5, 1: 0, 2: 3})
+MEMBERS = Forked(AXES, {0: 5, 1: 0, 2: 3})
 KEYS = [AXES[0][1] | AXES[1][2], AXES[0][0] | AXES[1][0], AXES[0][1] | AXES[1][1]]
 SOLUTIONS = list(map(solution_from_keys, KEYS))
 SPACE = Space(SOLUTIONS, ["b.py", "a.py", "b.py"], [MEMBERS], SOLUTIONS[1], [2, "sparse"], [["MT1x1", "too small"]])

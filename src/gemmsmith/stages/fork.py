@@ -18,11 +18,11 @@ from gemmsmith.formats.table import inert
 from gemmsmith.formats.values import Keys
 from gemmsmith.stages.chain import Chain
 from gemmsmith.stages.inputs import dialect_of
-from gemmsmith.stages.space import Members, Space, write_space
+from gemmsmith.stages.space import Space, write_space
 from gemmsmith.stages.store import write_table
 from gemmsmith.stages.toolchain import Toolchain
 from gemmsmith.stages.work import Work
-from gemmsmith.tuning.fork import fork
+from gemmsmith.tuning.fork import Forked, fork
 
 COLUMNS = ("name", "family", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU", "StreamK", "options", "kernel")
 REJECTED_COLUMNS = ("name", "stage", "reason")
@@ -58,7 +58,7 @@ def new_space(chain: Chain, toolchain: Toolchain) -> Space:
             group, partial(first.adopt, problem, target=target), partial(first.reject, problem, target=target)
         )
         numbers = {positions.setdefault(one, len(positions)): at for one, at in forked.solutions.numbers.items()}
-        groups.append(Members(forked.solutions.axes, numbers))
+        groups.append(Forked(forked.solutions.axes, numbers))
         rejected += forked.rejected
     for each in families if chain.shapes else ():
         for solution in each.space(problem, target):

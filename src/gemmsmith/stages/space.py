@@ -2,41 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.config_axes import Axis
 from gemmsmith.formats.records import solution_from
 from gemmsmith.stages.store import read_record, write_record
-from gemmsmith.tuning.fork import combination
-
-
-@dataclass(frozen=True)
-class Members(Mapping[int, dict[str, Any]]):
-    """A config group's solutions, by their positions in the space, with the config's keys."""
-
-    axes: Sequence[Axis]
-    numbers: dict[int, int]  # of each one's combination
-
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        return combination(self.axes, self.numbers[position])
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.numbers)
-
-    def __len__(self) -> int:
-        return len(self.numbers)
+from gemmsmith.tuning.fork import Forked
 
 
 @dataclass(frozen=True)
 class Space:
     solutions: list[Solution]
     codes: list[str]  # each one's main source
-    groups: list[Members]
+    groups: list[Forked[int]]  # each config group's solutions, by position, with the config's keys
     fallback: Solution | None
     adopted: list[int | str]  # for each solution of an existing file: the position of ours, or why there is none
     rejected: list[tuple[str, str]]  # names and reasons
@@ -65,13 +46,13 @@ def read_space(path: Path) -> Space:
     samples, codes = list(map(solution_from, record["solutions"])), record["codes"]
     if (launches := record.get("launches")) is None:  # a file that spells out every solution and its keys
         solutions = samples
-        groups = [Members([[*one.values()]], {int(at): n for n, at in enumerate(one)}) for one in record["groups"]]
+        groups = [Forked([[*one.values()]], {int(at): n for n, at in enumerate(one)}) for one in record["groups"]]
     else:
         numbers, splits, bands = (launches[column::3] for column in range(3))
         solutions = list(map(Solution.launched, map(samples.__getitem__, numbers), splits, bands))
         codes = list(map(codes.__getitem__, numbers))
         groups = [
-            Members(one["axes"], dict(zip(one["positions"], one["numbers"], strict=True))) for one in record["groups"]
+            Forked(one["axes"], dict(zip(one["positions"], one["numbers"], strict=True))) for one in record["groups"]
         ]
     fallback = record["fallback"] and solution_from(record["fallback"])
     return Space(solutions, codes, groups, fallback, record["adopted"], record["rejected"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import itertools
 import json
 from collections.abc import Iterable, Sequence
@@ -13,6 +12,7 @@ from gemmsmith.core.errors import GemmsmithError
 from gemmsmith.core.files import replacing, write_atomically
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.formats.records import Record, case_from, plain, solution_from
+from gemmsmith.formats.table import write_csv
 
 VERSION = 1
 
@@ -43,7 +43,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(itertools.chain([header], rows))
+        write_csv(file, itertools.chain([header], rows))
 
 
 def packed(measurements: Sequence[Measurement]) -> Record:

@@ -14,10 +14,10 @@ from gemmsmith.stages.analyse import Analysis, analyse
 from gemmsmith.stages.collect import tried, write_results
 from gemmsmith.stages.inputs import dialect_of, tensile_config
 from gemmsmith.stages.plan import Plan
-from gemmsmith.stages.space import Members
 from gemmsmith.stages.store import read_record, write_record
 from gemmsmith.stages.tensile_terms import dialect, origin, problem_keys, schedule, solution_keys
 from gemmsmith.stages.work import Work
+from gemmsmith.tuning.fork import Forked
 from gemmsmith.tuning.winners import latest
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def _export_chain(work: Work) -> Iterator[Path]:
     table, ideals = latest(work.history()), latest(work.history(item="ideals"))
     everything = tried(work, table)
     groups = [(group.cases, own, group.tile_aware) for group, own in zip(chain.groups, work.space.groups, strict=True)]
-    groups += [(tuple(shape.case for shape in chain.shapes), Members((), {}), False)] if chain.shapes else []
+    groups += [(tuple(shape.case for shape in chain.shapes), Forked((), {}), False)] if chain.shapes else []
     for number, (cases, own, tile_aware) in enumerate(groups):
         listed = {work.space.solutions[position] for position in own} | {work.space.fallback}
         timed = {solution for case in cases for solution in table.get(case, ())}

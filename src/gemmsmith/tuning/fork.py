@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gemmsmith.formats.parameters import HONOURED
 from gemmsmith.formats.solution_keys import solution_from_keys
 
 Keys = dict[str, Any]
+Member = TypeVar("Member")  # a solution, or its position in a list
 AT_LAUNCH = MappingProxyType({"GlobalSplitU": 1, "WorkGroupMapping": 8})  # with their defaults
 
 
@@ -28,16 +29,16 @@ class Rejection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forked(Mapping[Solution, Keys]):
+class Forked(Mapping[Member, Keys]):
     """Each solution with the parameters of the first combination that gave it, which are spelt out on demand."""
 
     axes: Sequence[Axis]
-    numbers: dict[Solution, int]
+    numbers: dict[Member, int]
 
-    def __getitem__(self, solution: Solution) -> Keys:
+    def __getitem__(self, solution: Member) -> Keys:
         return combination(self.axes, self.numbers[solution])
 
-    def __iter__(self) -> Iterator[Solution]:
+    def __iter__(self) -> Iterator[Member]:
         return iter(self.numbers)
 
     def __len__(self) -> int:
@@ -45,7 +46,7 @@ class Forked(Mapping[Solution, Keys]):
 
 
 class Fork(NamedTuple):
-    solutions: Forked
+    solutions: Forked[Solution]
     rejected: list[Rejection]
 
 
