@@ -30,3 +30,10 @@ def test_a_file_that_spells_out_every_solution_is_read(tmp_path):
     assert found.given == dict(zip(SOLUTIONS, KEYS, strict=True))
     assert (found.solutions, found.codes, found.fallback) == (SOLUTIONS, SPACE.codes, SOLUTIONS[1])
     assert (found.adopted, found.rejected) == (SPACE.adopted, SPACE.rejected)
+
+
+def test_a_solution_of_two_groups_has_the_keys_of_the_first():
+    given = replace(SPACE, groups=[Forked([[{"DepthU": 32}]], {1: 0}), MEMBERS]).given
+    assert [given.get(one) for one in SOLUTIONS] == [KEYS[0], {"DepthU": 32}, KEYS[2]]
+    assert replace(SOLUTIONS[0], tile_m=1) not in given
+    assert replace(SPACE, groups=[]).given.get(SOLUTIONS[0]) is None

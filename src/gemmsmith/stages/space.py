@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +25,13 @@ class Space:
     rejected: list[tuple[str, str]]  # names and reasons
 
     @cached_property
-    def given(self) -> dict[Solution, dict[str, Any]]:
-        return {self.solutions[at]: keys for group in reversed(self.groups) for at, keys in group.items()}
+    def given(self) -> Mapping[Solution, dict[str, Any]]:
+        """Each solution's keys in the first group that has it, spelt out on demand."""
+        groups: list[Any] = [
+            Forked(group.axes, {self.solutions[at]: number for at, number in group.numbers.items()})
+            for group in self.groups
+        ]
+        return ChainMap(*groups)
 
 
 def write_space(path: Path, space: Space) -> None:
