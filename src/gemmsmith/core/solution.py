@@ -35,14 +35,17 @@ class Solution:
 
     def launched(self, split_k: int, group: int) -> Solution:
         """With other values of the two numbers that every family takes at launch. Faster than `replace`."""
-        code = self.family, self.tile_m, self.tile_n, self.depth_u, self.waves, self.instruction, self.stages
-        return Solution(*code, split_k, self.stream_k, group, self.options)
+        return Solution(*self._head, split_k, self.stream_k, group, self.options)
 
     @property
     def without_launch(self) -> tuple[object, ...]:
         """Equal for solutions that differ in those two numbers alone."""
-        code = self.family, self.tile_m, self.tile_n, self.depth_u, self.waves, self.instruction, self.stages
-        return *code, self.stream_k, self.options
+        return *self._head, self.stream_k, self.options
+
+    @property
+    def _head(self) -> tuple[str, int, int, int, int, int, int]:
+        """The fields before split_k."""
+        return self.family, self.tile_m, self.tile_n, self.depth_u, self.waves, self.instruction, self.stages
 
     @property
     def name(self) -> str:
