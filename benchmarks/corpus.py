@@ -15,14 +15,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build_all
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import CompileError
-from gemmsmith.formats.kinds import kind_of
-from gemmsmith.formats.logic import find_logic_files, read_logic
-from gemmsmith.stages.fork import adopt
-from gemmsmith.stages.toolchain import Toolchain
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build_all
+from gemmsmith.formats.tensile.logic import find_logic_files, read_logic
+from gemmsmith.formats.workloads.kinds import kind_of
+from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.fork import adopt
 
 RDNA = {"wmma": "gfx1100", "gfx12": "gfx1201"}  # by a word in the file's name
 

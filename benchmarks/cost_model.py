@@ -19,13 +19,14 @@ import pandas as pd
 from recorded import TABLES, Row, Table, geomean, read_table
 from tabulate import tabulate
 
+from gemmsmith import families
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.tuning.cost import RATES, CostModel, rates_key
-from gemmsmith.tuning.cost_gpu import GpuRates
-from gemmsmith.tuning.least_squares import minimise
+from gemmsmith.families.gpu_cost import GpuRates
+from gemmsmith.search.cost import CostModel
+from gemmsmith.search.least_squares import minimise
 
 SMALL_N = 256
 SAMPLE = 120  # of the published rows with small n, and of the others, that are fitted
@@ -149,11 +150,12 @@ def fit_published(winners: Sequence[Winner]) -> Any:
     return fit(GpuRates(), PUBLISHED_RATES, lambda rates: np.log(errors_with(rates, sample)), 0.03)
 
 
-def store(key: str, rates: Any) -> None:
-    stored = json.loads(RATES.read_bytes())
+def store(family: str, arch: str, rates: Any) -> None:
+    path = Path(families.__file__).with_name(family) / "rates.json"
+    stored = json.loads(path.read_bytes())
     changed = {name: value for name, value in rates._asdict().items() if value != rates._field_defaults[name]}
-    stored["rates"][key] = {name: float(f"{value:.3g}") for name, value in changed.items()}
-    RATES.write_text(json.dumps(stored, indent=1) + "\n")
+    stored[arch] = {name: float(f"{value:.3g}") for name, value in changed.items()}
+    path.write_text(json.dumps(stored, indent=1) + "\n")
 
 
 def main() -> None:
@@ -166,7 +168,7 @@ def main() -> None:
         model = model_of(table, False)
         for family in model.rates if options.fit else ():
             model.rates[family] = fit_table(table, family)
-            store(rates_key(architecture(table.info.arch), family), model.rates[family])
+            store(family, table.info.arch, model.rates[family])
         for role in ("tuned", "untuned"):
             if rows := table.having(role):
                 lines.append([table.info.name, f"{len(rows)} {role}", *score_rows(model, rows)])
@@ -178,7 +180,7 @@ def main() -> None:
         fitted, held_out = halves(list(read(options.measured)))
         rates = fit_published(fitted) if options.fit else fitted[0].model.rates[""]
         if options.fit:
-            store(name, rates)
+            store("triton", name, rates)
         for label, winners in by_n(held_out).items():
             errors = np.abs(errors_with(rates, winners) - 1)
             lines.append([name, label, len(winners), *np.quantile(errors, (0.5, 0.9))])

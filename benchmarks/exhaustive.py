@@ -27,26 +27,25 @@ from pathlib import Path
 import numpy as np
 from recorded import Row, Table, write_table
 
-from gemmsmith.client.bench import Bench
-from gemmsmith.client.operands import Operands
-from gemmsmith.client.timing import SCREEN, Effort
-from gemmsmith.client.trials import Trials
-from gemmsmith.codegen import family, family_names
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build_all
 from gemmsmith.core.arch import Arch, architecture
 from gemmsmith.core.datatype import DataType
+from gemmsmith.core.hardware import floor_seconds
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Status
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices import open_device
 from gemmsmith.devices.base import Device, Stopwatch
-from gemmsmith.runtime.launchers import launcher
-from gemmsmith.stages.locks import hold
-from gemmsmith.tuning.hardware import floor_seconds
-from gemmsmith.tuning.task import Task
-from gemmsmith.tuning.tile_fit import GPU_PROBES, HOST_PROBES, probe_cases
+from gemmsmith.families import family, family_names, launcher
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build_all
+from gemmsmith.measure.bench import Bench
+from gemmsmith.measure.operands import Operands
+from gemmsmith.measure.timing import SCREEN, Effort
+from gemmsmith.measure.trials import Trials
+from gemmsmith.pipeline.locks import hold
+from gemmsmith.search.task import Task
+from gemmsmith.search.tile_fit import GPU_PROBES, HOST_PROBES, probe_cases
 
 LEADERS, HEAT = 24, 8
 MOST_WORKSPACE = 1 << 30
@@ -59,10 +58,10 @@ def sample_space(problem: ProblemType, target: Target, codes: int, solutions: in
     names, chooser, variants = family_names(target.arch), random.Random(0), []
     for module in map(family, names):
         by_code = defaultdict(list)
-        for solution in module.space(problem, target):
+        for solution in module.space.candidates(problem, target):
             if not module.reject(problem, solution, target):
-                by_code[module.generate(problem, solution, target)[0].filename].append(solution)
-        print(f"{module.__name__}: {len(by_code)} code objects, {sum(map(len, by_code.values()))} solutions")
+                by_code[module.source.generate(problem, solution, target)[0].filename].append(solution)
+        print(f"{module.name}: {len(by_code)} code objects, {sum(map(len, by_code.values()))} solutions")
         chosen = chooser.sample(list(by_code.values()), min(len(by_code), codes // len(names)))
         variants += [chooser.sample(own, len(own)) for own in chosen]
     chooser.shuffle(variants)
@@ -104,7 +103,7 @@ def stopwatches(device: Device, kernels: list[Kernel], operands: Operands, calls
     workspace = operands.workspace(max(needs.values()))
     turns, watches = cycle(call._replace(workspace=workspace) for call in operands.calls), {}
     for index in needs:
-        plan = partial(launcher(kernels[index].solution.family).plan, kernels[index], device=device)
+        plan = partial(launcher(kernels[index].solution.family).launches, kernels[index], device=device)
         watches[index] = device.stopwatch([launch for call in islice(turns, calls) for launch in plan(call)])
     return watches
 

@@ -14,9 +14,9 @@ import torch
 from tabulate import tabulate
 
 import gemmsmith
-from gemmsmith.client.host_peer import contest, peer_name
-from gemmsmith.formats.workload import read_workload
-from gemmsmith.stages.layout import Layout
+from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.peers.host import contest, peer_name
+from gemmsmith.pipeline.tree import OutputTree
 
 COLUMNS = ("shape", "GFLOPS", "cold", "warm", "MKL cold", "MKL warm")
 
@@ -32,7 +32,7 @@ def main() -> None:
     library, rows = gemmsmith.load(out, "host"), []
     assert torch.backends.mkl.is_available()
     torch.set_num_threads(library.info.compute_units)
-    for shape in read_workload(Layout(out).workload, library.problems[0].a):
+    for shape in read_workload(OutputTree(out).workload, library.problems[0].a):
         runs = [contest(library, shape, cold=cold, others={"mkl": mkl}) for cold in (True, False)]
         speed = shape.case.size.flops(shape.problem) / median(runs[0]["ours"]) / 1e9
         ratios = [median(run[peer]) / median(run["ours"]) for peer in ("peer", "mkl") for run in runs]

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from gemmsmith.formats.client_csv import read_client_csv
-from gemmsmith.tuning.kernel_set import greedy_cover, smallest_set
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.search.kernel_set import greedy_cover, smallest_set
 
 TOLERANCE = 0.02
 

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import gemmsmith
-from gemmsmith.client.timing import Effort, interleave
-from gemmsmith.client.torch_timing import GraphWatch, WallWatch
+from gemmsmith.measure.timing import Effort, interleave
+from gemmsmith.torch.timing import GraphWatch, WallWatch
 
 HIDDEN, INTERMEDIATE, HEAD, SHARED_HEADS = 4096, 14336, 128, 4
 TOKENS = (1, 16, 2048)

@@ -12,7 +12,7 @@ import numpy as np
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.problem import Case, ProblemType, Size
-from gemmsmith.formats.records import code_object_from, plain, problem_from, solution_from
+from gemmsmith.formats.own.records import code_object_from, plain, problem_from, solution_from
 
 VERSION = 1
 TABLES = Path(__file__).parent / "tables"

@@ -22,19 +22,19 @@ from recorded import TABLES, Row, Table, geomean, read_table
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from gemmsmith.client.timing import FINAL, SCREEN
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import CodeObject, Kernel
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
+from gemmsmith.measure.timing import FINAL, SCREEN
 from gemmsmith.runtime.selection import Selector, TileModel
-from gemmsmith.tuning import search
-from gemmsmith.tuning.choice import choose
-from gemmsmith.tuning.task import Task
-from gemmsmith.tuning.tile_fit import tile_models
-from gemmsmith.tuning.winners import contenders
+from gemmsmith.search import rounds as search
+from gemmsmith.search.choice import choose
+from gemmsmith.search.task import Task
+from gemmsmith.search.tile_fit import tile_models
+from gemmsmith.search.winners import contenders
 
 SEEDS, TRIES = range(5), 100
 JITTER = 0.01  # added to each recorded time, so that seeds differ

@@ -22,8 +22,8 @@ from pathlib import Path
 import yaml
 
 from gemmsmith.formats import yaml_io
-from gemmsmith.formats.config import read_config
-from gemmsmith.formats.logic import logic_text, parse_logic, read_logic
+from gemmsmith.formats.tensile.config import read_config
+from gemmsmith.formats.tensile.logic import logic_text, parse_logic, read_logic
 
 ROOT = Path(__file__).resolve().parents[1]
 MEGABYTES = 3

@@ -7,7 +7,7 @@ import yaml
 from support.commands import ROOT, run
 
 from gemmsmith.cli.tune import NO_EFFECT
-from gemmsmith.formats import config_globals, config_group, parameters, problem_keys
+from gemmsmith.formats.tensile import config_globals, config_group, parameters, problem_keys
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -1,4 +1,4 @@
-/* The types of the generated tables, in the order in which codegen/dispatcher.py fills them. */
+/* The types of the generated tables, in the order in which runtime/dispatcher.py fills them. */
 #include <dlfcn.h>
 #include <math.h>
 #include <sched.h>

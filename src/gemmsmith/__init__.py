@@ -6,9 +6,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gemmsmith.client.patch import patch
     from gemmsmith.runtime.library import load
-    from gemmsmith.runtime.record import record
+    from gemmsmith.torch.patch import patch
+    from gemmsmith.torch.record import record
 
 __version__ = "0.1.0"
 __all__ = ["load", "patch", "record"]
@@ -16,7 +16,7 @@ __all__ = ["load", "patch", "record"]
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command starts quickly and only `patch` and `record` need torch."""
-    homes = {"load": "runtime.library", "patch": "client.patch", "record": "runtime.record"}
+    homes = {"load": "runtime.library", "patch": "torch.patch", "record": "torch.record"}
     if name not in homes:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{homes[name]}"), name)

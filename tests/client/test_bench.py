@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 from support.numpy_kernel import LAUNCHER, NumpyDevice, NumpyLauncher, connect, numpy_kernel
 
-from gemmsmith.client.bench import Bench
-from gemmsmith.client.timing import FINAL, SCREEN
-from gemmsmith.client.trials import KEPT_CASES, LOADED_OBJECTS, Trials
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import NoDeviceError
 from gemmsmith.core.measurement import Status
 from gemmsmith.core.problem import Case, ProblemType, Size
-from gemmsmith.formats.journal import read_journal
+from gemmsmith.formats.own.journal import read_journal
+from gemmsmith.measure.bench import Bench
+from gemmsmith.measure.timing import FINAL, SCREEN
+from gemmsmith.measure.trials import KEPT_CASES, LOADED_OBJECTS, Trials
 
 PROBLEM = ProblemType.of(DataType.F32)
 CASE, OTHER = Case(Size(33, 17, 1, 64)), Case(Size(32, 16, 1, 64))

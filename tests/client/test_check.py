@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 from support.numpy_kernel import NumpyDevice, NumpyLauncher, gemm, numpy_kernel
 
-from gemmsmith.client import check as checking
-from gemmsmith.client.operands import Operands, TooLarge
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.measure import check as checking
+from gemmsmith.measure.operands import Operands, TooLarge
 
 EVERYTHING = {"bias": 3, "bias_types": (T.F32, T.BF16), "activation": True, "scale_ab": "Vector", "scale_cd": True}
 EVERYTHING |= {"alpha_vector": 3, "aux": T.F16, "amax": True}

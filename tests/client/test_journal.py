@@ -11,7 +11,7 @@ from gemmsmith.core.errors import GemmsmithError, InputError
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.journal import Entry, append, read_journal
+from gemmsmith.formats.own.journal import Entry, append, read_journal
 
 
 def entry(number):

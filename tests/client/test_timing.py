@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gemmsmith.client.timing import FINAL, Effort, Rotation, Timer, interleave, remark
+from gemmsmith.measure.timing import FINAL, Effort, Rotation, Timer, interleave, remark
 
 
 class Watch:

@@ -8,13 +8,13 @@ from support.dispatch import BAD_CALL, NOT_TUNED, WRONG_DEVICE, Dispatcher
 from support.emulation import emulator
 from support.hip_double import build_double
 
-from gemmsmith.codegen import family
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Activation, ProblemType, Size
 from gemmsmith.devices import open_device
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
 
 TARGET = Target(architecture("gfx942"))
 FUSED = ProblemType.of(DataType.F16, trans_a=True, bias=1, bias_types=(DataType.F16,), activation=True)
@@ -28,7 +28,7 @@ def dispatcher(tmp_path, monkeypatch, kernel_cache):
         monkeypatch.setenv(name, value)
 
     def make(problem, **options):
-        plain = family("triton").fallback(problem, TARGET)
+        plain = family("triton").space.fallback(problem, TARGET)
         winners = {ODD: plain, DEEP: replace(plain, split_k=2)}
         kernels = {size: build(problem, solution, TARGET, kernel_cache) for size, solution in winners.items()}
         return closing(Dispatcher(tmp_path / "library", open_device("gfx942"), kernels, **options))

@@ -7,17 +7,17 @@ import pytest
 from support.emulation import emulator
 from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solution, transposed
 
-from gemmsmith.client.check import check
-from gemmsmith.codegen import triton
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
-from gemmsmith.codegen.triton_inspect import ordering_fault
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.files import digest
 from gemmsmith.core.problem import Activation, Case, Size
 from gemmsmith.devices.emulator.disassembler import find_disassembler
-from gemmsmith.runtime.launchers import triton as launcher
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
+from gemmsmith.families.triton import launch as launcher
+from gemmsmith.families.triton.ordering import ordering_fault
+from gemmsmith.measure.check import check
 
 BF16 = PROBLEMS["bf16"]
 SMALL = solution(32, 32, 32, waves=2, instruction=16, **ANY_SIZE)
@@ -29,8 +29,8 @@ def kernel_of(kernel_cache):
     def kernel(arch, problem, chosen):
         target = Target(architecture(arch))
         problem = problem.encoded(target.arch.fnuz)
-        assert not triton.unsupported(problem, target)
-        assert not triton.reject(problem, chosen, target)
+        assert not family("triton").unsupported(problem, target)
+        assert not family("triton").reject(problem, chosen, target)
         return build(problem, chosen, target, kernel_cache)
 
     return kernel
@@ -109,8 +109,8 @@ def m_and_n_swapped(launch):
     ids=["swapped arguments", "too small a grid", "too large a grid"],
 )
 def test_a_wrong_launch_is_caught(kernel_of, monkeypatch, spoil):
-    device, kernel, plan = emulator(), kernel_of("gfx942", BF16, SMALL), launcher.plan
-    monkeypatch.setattr(launcher, "plan", lambda *given: (*plan(*given)[:-1], spoil(plan(*given)[-1])))
+    device, kernel, plan = emulator(), kernel_of("gfx942", BF16, SMALL), launcher.launches
+    monkeypatch.setattr(launcher, "launches", lambda *given: (*plan(*given)[:-1], spoil(plan(*given)[-1])))
     try:
         fault = check(device, kernel, RAGGED)
     except DeviceError as error:

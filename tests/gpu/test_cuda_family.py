@@ -7,11 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gemmsmith.client.check import REFUSED, check, check_edges
-from gemmsmith.client.memory import Arena
-from gemmsmith.client.operands import Operands
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import NoDeviceError
@@ -19,7 +14,12 @@ from gemmsmith.core.kernel import COUNTER_BYTES, Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices import open_device
-from gemmsmith.runtime.launchers import cuda as launcher
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
+from gemmsmith.families.cuda import launch as launcher
+from gemmsmith.measure.check import REFUSED, check, check_edges
+from gemmsmith.measure.memory import Arena
+from gemmsmith.measure.operands import Operands
 
 BF16, F16, F32, F8, BF8 = DataType.BF16, DataType.F16, DataType.F32, DataType.F8, DataType.BF8
 TARGET = Target(architecture("sm_90"))
@@ -122,7 +122,7 @@ def test_more_than_two_to_the_31_output_elements(gpu, kernel_of, technique, m):
         needed = launcher.workspace(problem, chosen, operands.calls[0], gpu.info.compute_units)
         call = operands.calls[0]._replace(workspace=operands.workspace(needed))
         operands.poison()
-        for launch in launcher.plan(kernel_of(problem, chosen), call, gpu):
+        for launch in launcher.launches(kernel_of(problem, chosen), call, gpu):
             gpu.launch(launch)
         assert operands.mismatch() is None
 
@@ -143,7 +143,9 @@ def test_a_chain_in_which_each_gemm_reads_the_last_ones_output(gpu, kernel_of, t
             workspace=arena.allocate(launcher.workspace(problem, chosen, call, gpu.info.compute_units))
         )
         calls = [call._replace(b=buffers[link % 2], d=buffers[1 - link % 2]) for link in range(links)]
-        with closing(gpu.stopwatch([launch for each in calls for launch in launcher.plan(kernel, each, gpu)])) as graph:
+        with closing(
+            gpu.stopwatch([launch for each in calls for launch in launcher.launches(kernel, each, gpu)])
+        ) as graph:
             graph.run()
         found = gpu.download(buffers[0], start.nbytes).view(start.dtype).reshape(start.shape)
     for _ in range(links):

@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from support.dispatch import Dispatcher
 
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Activation, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices import detect_arch, open_device
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
 
 pytestmark = pytest.mark.skipif(detect_arch() != "sm_90", reason="needs an sm_90 GPU")
 

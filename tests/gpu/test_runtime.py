@@ -8,16 +8,16 @@ import pytest
 from support.faulty_launches import BAD_ADDRESS, LAST_ROW, LAST_STEP, connect_faulty
 
 import gemmsmith
-from gemmsmith.client.bench import Bench
-from gemmsmith.codegen import family
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.measurement import Status
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.devices import detect_arch
-from gemmsmith.formats.library import Table, write_library
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
+from gemmsmith.formats.own.library import Table, write_library
+from gemmsmith.measure.bench import Bench
 
 ARCH = detect_arch()
 if ARCH == "host":
@@ -32,7 +32,7 @@ def kernel_of(tmp_path_factory):
     target, cache = Target(architecture(ARCH)), tmp_path_factory.mktemp("cache")
 
     def make(problem, **changes):
-        return build(problem, replace(family("triton").fallback(problem, target), **changes), target, cache)
+        return build(problem, replace(family("triton").space.fallback(problem, target), **changes), target, cache)
 
     return make
 

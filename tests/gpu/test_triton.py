@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solution, transposed
 
-from gemmsmith.client.check import check
-from gemmsmith.client.memory import Arena
-from gemmsmith.client.operands import Operands
-from gemmsmith.codegen import triton
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build_all
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
 from gemmsmith.core.problem import Activation, Case, Size
 from gemmsmith.devices import detect_arch, open_device
-from gemmsmith.runtime.launchers import triton as launcher
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build_all
+from gemmsmith.families.triton import launch as launcher
+from gemmsmith.measure.check import check
+from gemmsmith.measure.memory import Arena
+from gemmsmith.measure.operands import Operands
 
 BF16 = PROBLEMS["bf16"]
 HOPPER = {"TMA": 2, "Repack": 1, "DependentLaunch": 1}
@@ -48,7 +48,9 @@ def kernel_of(target, request):
     pairs += [
         (one.encoded(target.arch.fnuz), chosen) for one in PROBLEMS.values() for chosen in FOR_EVERY_TYPE.values()
     ]
-    reasons = {pair: triton.unsupported(pair[0], target) or triton.reject(*pair, target) for pair in pairs}
+    reasons = {
+        pair: family("triton").unsupported(pair[0], target) or family("triton").reject(*pair, target) for pair in pairs
+    }
     built = build_all([pair for pair in pairs if not reasons[pair]], target, request.config.cache.mkdir("kernels"))
 
     def kernel(problem, chosen):
@@ -100,7 +102,7 @@ def test_more_than_two_to_the_31_output_elements(gpu, kernel_of, technique):
         call = operands.calls[0]._replace(workspace=operands.workspace(needed))
         assert launcher.refusal(BF16, chosen, call) is None
         operands.poison()
-        for launch in launcher.plan(kernel_of(BF16, chosen), call, gpu):
+        for launch in launcher.launches(kernel_of(BF16, chosen), call, gpu):
             gpu.launch(launch)
         assert operands.mismatch() is None
 
@@ -116,7 +118,7 @@ def test_dependent_launches_in_which_each_gemm_reads_the_last_ones_output(gpu, k
         needed = launcher.workspace(kernel.problem, kernel.solution, call, gpu.info.compute_units)
         call, launches, expected = call._replace(workspace=arena.allocate(needed)), [], values
         for _ in range(30):
-            launches += launcher.plan(kernel, call, gpu)
+            launches += launcher.launches(kernel, call, gpu)
             call, expected = call._replace(b=call.d, d=call.b), expected[:, order]
         with closing(gpu.stopwatch(launches)) as graph:
             graph.run()

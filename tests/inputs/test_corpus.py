@@ -7,13 +7,13 @@ import pytest
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
-from gemmsmith.formats import records
-from gemmsmith.formats.client_csv import read_client_csv
-from gemmsmith.formats.config import read_config
-from gemmsmith.formats.config_group import group_from
-from gemmsmith.formats.kinds import kind_of
-from gemmsmith.formats.problem_keys import problem_name
-from gemmsmith.formats.workload import read_workload
+from gemmsmith.formats.own import records
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.formats.tensile.config import read_config
+from gemmsmith.formats.tensile.config_group import group_from
+from gemmsmith.formats.tensile.problem_keys import problem_name
+from gemmsmith.formats.workloads.kinds import kind_of
+from gemmsmith.formats.workloads.workload import read_workload
 
 # Distinct problems, calls, and the first problem's M, N, batch and K.
 LOGS = {

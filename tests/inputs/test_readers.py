@@ -9,7 +9,7 @@ from support.commands import ROOT, gemmsmith
 from gemmsmith.cli.main import main
 from gemmsmith.core.measurement import Timing
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.logic import Row, logic_text, new_logic, provenance
+from gemmsmith.formats.tensile.logic import Row, logic_text, new_logic, provenance
 
 SHAPES = "name,m,n,k,trans_a,count\nup,3072,8,768,T,1200\ndown,768,8,3072,N,12\n"
 TIMES = "GFlops, SizeI, SizeJ, SizeK, SizeL, one, two\n0, 64, 64, 1, 32, 1500.5, -1\n1, 64, 64, 1, 96, 20.25, 30\n"

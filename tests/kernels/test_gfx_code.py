@@ -5,13 +5,13 @@ import re
 import pytest
 from support.emulation import emulator
 
-from gemmsmith.codegen import triton
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.devices.emulator.disassembler import find_disassembler
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
 
 NATIVE = {
     "gfx942": {
@@ -52,7 +52,9 @@ def test_the_main_loop_has_the_native_instruction_and_128_bit_loads(kernel_cache
     emulator(arch)
     target = Target(architecture(arch))
     problem = ProblemType.of(dtype, **LAYOUTS[list(NATIVE[arch]).index(dtype) % 4])
-    chosen = next(one for one in triton.space(problem, target) if (one.tile_m, one.tile_n) == (64, 64))
+    chosen = next(
+        one for one in family("triton").space.candidates(problem, target) if (one.tile_m, one.tile_n) == (64, 64)
+    )
     code = build(problem, chosen, target, kernel_cache).code()
     loop = [text.split()[0] for text in main_loop(find_disassembler(arch).decode(code.path, arch))]
     assert {name.replace("_scale", "") for name in loop if "mfma" in name} == {NATIVE[arch][dtype]}

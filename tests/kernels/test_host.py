@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemmsmith.client.check import check
-from gemmsmith.codegen import family
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import KernelCache, assemble
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.devices.host import VECTOR_BYTES, HostDevice, best_isa
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import KernelCache, assemble
+from gemmsmith.measure.check import check
 
 HOST = family("host")
 EXTENTS = st.sampled_from((1, 2, 7, 16, 23, 64, 97, 131, 257))

@@ -9,9 +9,9 @@ import yaml
 from support.commands import gemmsmith, times_of
 
 from gemmsmith.formats import yaml_io
-from gemmsmith.formats.dialect import Dialect
-from gemmsmith.formats.logic import find_logic_files, read_logic, write_logic
-from gemmsmith.stages.analyse import Analysis, analyse
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import find_logic_files, read_logic, write_logic
+from gemmsmith.pipeline.steps.tensile.analyse import Analysis, analyse
 
 SMALL = "logic/tensilelite/gfx90a/run-c/aldebaran_Cijk_Ailk_Bljk_HHS_BH.yaml"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support.commands import gemmsmith, table
 
-from gemmsmith.formats.library import read_library
-from gemmsmith.formats.logic import read_logic, write_logic
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.tensile.logic import read_logic, write_logic
 
 SOURCE = "logic/tensilelite/gfx90a/run-c/aldebaran_Cijk_Ailk_Bljk_HHS_BH.yaml"
 KS = (32, 256, 4096)

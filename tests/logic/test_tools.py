@@ -7,8 +7,8 @@ import pytest
 from gemmsmith.cli.main import main
 from gemmsmith.core.measurement import Timing
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.dialect import Dialect
-from gemmsmith.formats.logic import Row, new_logic, provenance, read_logic, write_logic
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import Row, new_logic, provenance, read_logic, write_logic
 
 ROWS = {(100, 100, 1, 100): (16, 500), (100, 1000, 1, 100): (32, 600), (1000, 1000, 1, 1000): (64, 700)}
 

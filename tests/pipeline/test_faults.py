@@ -15,8 +15,8 @@ from support.commands import GEMMSMITH, contents, environment, gemmsmith, times_
 from support.emulation import emulator
 from support.hip_double import build_double
 
-from gemmsmith.formats.journal import read_journal
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.own.journal import read_journal
+from gemmsmith.formats.tensile.logic import read_logic
 
 MODELLED = ("--arch", "gfx942", "--timing", "modelled", "--all-sections")
 

@@ -8,8 +8,8 @@ from support import tiny
 from support.commands import ROOT, SHORT_SWEEP, contents, gemmsmith, table, times_of
 
 from gemmsmith.cli.tune import NO_EFFECT
-from gemmsmith.formats.library import read_library
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.tensile.logic import read_logic
 
 EXAMPLE = ROOT / "config/examples/tensile.yaml"
 ALTERNATE = """

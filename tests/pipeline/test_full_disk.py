@@ -9,7 +9,7 @@ import pytest
 from support import tiny
 from support.commands import GEMMSMITH, contents, gemmsmith, run
 
-from gemmsmith.formats.journal import read_journal
+from gemmsmith.formats.own.journal import read_journal
 
 MODELLED = ("--arch", "gfx942", "--timing", "modelled", "--all-sections")
 PAGE = 4096

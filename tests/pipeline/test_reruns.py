@@ -9,8 +9,8 @@ from support.commands import ROOT, contents, gemmsmith, jobs, snakemake, table, 
 from support.emulation import emulator
 
 from gemmsmith.devices.emulator.disassembler import find_disassembler
-from gemmsmith.formats.client_csv import read_client_csv
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.formats.tensile.logic import read_logic
 
 TN, NN = "aquavanjaram_Cijk_Alik_Bljk_SB", "aquavanjaram_Cijk_Ailk_Bljk_SB"
 CONFIG = ("--config", "arch=gfx942", "tuning=config.yaml", "timing=modelled")

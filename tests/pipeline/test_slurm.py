@@ -13,7 +13,7 @@ from support.commands import gemmsmith
 from support.emulation import emulator
 from support.hip_double import build_double
 
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.tensile.logic import read_logic
 
 HOME = os.environ.get("GEMMSMITH_TEST_SLURM")
 pytestmark = pytest.mark.skipif(not HOME, reason="GEMMSMITH_TEST_SLURM names no folder of `scripts/slurm start`")

@@ -12,7 +12,8 @@ from support.commands import ROOT, gemmsmith, run, table
 
 from gemmsmith import load
 from gemmsmith.core.problem import Size
-from gemmsmith.runtime.launchers import host, nominal_call
+from gemmsmith.families import nominal_call
+from gemmsmith.families.host import launch as host
 
 README = (ROOT / "README.md").read_text()
 

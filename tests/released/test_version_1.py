@@ -14,15 +14,15 @@ from support.emulation import emulator
 from support.released import MASTERS, V1, journals_device, stored_library
 
 import gemmsmith
-from gemmsmith.client.bench import Bench
-from gemmsmith.codegen.recording import marked_call, record
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.errors import NoDeviceError
 from gemmsmith.core.problem import Activation, Size
-from gemmsmith.formats.journal import read_journal
-from gemmsmith.formats.library import read_library
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.own.journal import read_journal
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.tensile.logic import read_logic
+from gemmsmith.measure.bench import Bench
 from gemmsmith.runtime.library import Library
+from gemmsmith.runtime.recording import marked_call, record
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored host kernels are for x86-64")
 GPU_SIZES = ((1024, 8, 4096), (2048, 1024, 512), (165, 200, 123), (333, 77, 200))

@@ -6,7 +6,7 @@ from support.numpy_kernel import LAUNCHER, NumpyDevice, NumpyLauncher, numpy_ker
 
 import gemmsmith
 from gemmsmith.core.files import digest
-from gemmsmith.formats.library import Table, write_library
+from gemmsmith.formats.own.library import Table, write_library
 
 
 @pytest.fixture

@@ -10,10 +10,6 @@ from support.faulty_launches import BAD_ADDRESS, LAST_ROW, LAST_STEP, connect_fa
 from support.numpy_kernel import NumpyDevice
 
 import gemmsmith
-from gemmsmith.client.bench import Bench
-from gemmsmith.codegen import family
-from gemmsmith.codegen.base import Target
-from gemmsmith.codegen.cache import build
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import Kernel
@@ -21,15 +17,18 @@ from gemmsmith.core.measurement import Status, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices import open_device
-from gemmsmith.formats.dialect import Dialect
-from gemmsmith.formats.library import read_library
-from gemmsmith.formats.logic import Row, find_logic_files, new_logic, provenance, read_logic, write_logic
-from gemmsmith.formats.problem_keys import keys_of_problem
-from gemmsmith.formats.solution_keys import keys_of_solution, solution_from_keys
+from gemmsmith.families import family, nominal_call
+from gemmsmith.families.base import Target
+from gemmsmith.families.cache import build
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import Row, find_logic_files, new_logic, provenance, read_logic, write_logic
+from gemmsmith.formats.tensile.problem_keys import keys_of_problem
+from gemmsmith.formats.tensile.solution_keys import keys_of_solution, solution_from_keys
+from gemmsmith.measure.bench import Bench
+from gemmsmith.pipeline.steps.library import build_library, check_library
 from gemmsmith.runtime.catalogue import Catalogue
-from gemmsmith.runtime.launchers import nominal_call
 from gemmsmith.runtime.tables import Table, veto
-from gemmsmith.stages.library import build_library, check_library
 
 PROBLEM = ProblemType.of(DataType.F32, trans_a=True, bias=1, bias_types=(DataType.F32,), activation=True)
 TUNED = Size(48, 5, 1, 64)
@@ -38,7 +37,7 @@ TUNED = Size(48, 5, 1, 64)
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder, target = tmp_path_factory.mktemp("built"), Target(architecture("host"), open_device("host").info.isa)
-    fallback = family("host").fallback(PROBLEM, target)
+    fallback = family("host").space.fallback(PROBLEM, target)
     winner, broken = fallback.with_options(BlockK=64), fallback.with_options(BlockK=32)
     logic = new_logic(
         schedule="host",

@@ -11,8 +11,8 @@ import gemmsmith
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, NoDeviceError
 from gemmsmith.core.problem import ProblemType, Size
-from gemmsmith.formats.library import Row, read_library, write_library
-from gemmsmith.runtime.launchers import nominal_call
+from gemmsmith.families import nominal_call
+from gemmsmith.formats.own.library import Row, read_library, write_library
 
 PROBLEM = ProblemType.of(DataType.F32, bias=1, bias_types=(DataType.F32,))
 ROWS = (Row((64, 64, 1, 64), 0, 5.0), Row((8, 8, 1, 8), 1, 1e-7), Row((8, 8, 1, 8, 16, 16, 16, 16), 0, 0.0))
@@ -108,4 +108,6 @@ def test_loading_imports_nothing_heavy(tmp_path, table):
     write_library(tmp_path, [table(PROBLEM)])
     script = "import gemmsmith, sys; gemmsmith.load(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
-    assert not {"snakemake", "pandas", "triton", "torch", "gemmsmith.codegen"} & set(modules.stdout.split())
+    assert not {"snakemake", "pandas", "triton", "torch", "gemmsmith.families.host.source"} & set(
+        modules.stdout.split()
+    )

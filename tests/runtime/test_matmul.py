@@ -65,8 +65,8 @@ def test_any_layout_agrees_with_numpy(library, staged):
 
 @pytest.fixture
 def planned(monkeypatch):
-    calls, plan = [], NumpyLauncher.plan
-    monkeypatch.setattr(NumpyLauncher, "plan", lambda *arguments: calls.append(arguments[2]) or plan(*arguments))
+    calls, plan = [], NumpyLauncher.launches
+    monkeypatch.setattr(NumpyLauncher, "launches", lambda *arguments: calls.append(arguments[2]) or plan(*arguments))
     return calls
 
 

@@ -6,8 +6,8 @@ import gemmsmith
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Case, ProblemType, Shape, Size
-from gemmsmith.formats.library import Row
-from gemmsmith.formats.shapes import read_shapes
+from gemmsmith.formats.own.library import Row
+from gemmsmith.formats.workloads.shapes import read_shapes
 
 torch = pytest.importorskip("torch")
 
@@ -87,7 +87,7 @@ def patched(library, table, monkeypatch):
     rows = [Row(size, 0, 1.0) for size in ((5, 2, 1, 8), (5, 6, 1, 8), (4, 6, 1, 5))]
     lib, ran = library(table(BIASED, rows=rows)), []
     medians = iter([2.0, 0.5, 0.995])
-    monkeypatch.setattr("gemmsmith.client.patch.interleave", lambda *_: {"ours": [next(medians)], "vendor": [1.0]})
+    monkeypatch.setattr("gemmsmith.torch.patch.interleave", lambda *_: {"ours": [next(medians)], "vendor": [1.0]})
     model = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Linear(5, 4), torch.nn.Linear(4, 3))
     original, report = copy.deepcopy(model), gemmsmith.patch(model, lib)
     monkeypatch.setattr(type(lib.device), "bind", lambda self, launch, stream: lambda: ran.append(launch()))

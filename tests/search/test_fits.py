@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from gemmsmith.formats.client_csv import read_client_csv
-from gemmsmith.tuning.fits import SWEEP_K, fit_line, linear_models
-from gemmsmith.tuning.tile_aware import tile_aware, tile_aware_cases
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.search.fits import SWEEP_K, fit_line, linear_models
+from gemmsmith.search.tile_aware import tile_aware, tile_aware_cases
 
 
 def test_fits_of_a_real_csv_equal_polyfit(corpus):

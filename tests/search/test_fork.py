@@ -5,13 +5,13 @@ from functools import partial
 
 import pytest
 
-from gemmsmith.codegen import family, family_names
-from gemmsmith.codegen.base import Target
 from gemmsmith.core.arch import architecture
+from gemmsmith.families import family, family_names
+from gemmsmith.families.base import Target
 from gemmsmith.formats import yaml_io
-from gemmsmith.formats.config import read_config
-from gemmsmith.formats.solution_keys import solution_from_keys
-from gemmsmith.tuning.fork import fork
+from gemmsmith.formats.tensile.config import read_config
+from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.search.fork import fork
 
 AXES = {
     "MatrixInstruction": [[16, 16, 4, 1, 1, 2, 2, 2, 2], [32, 32, 2, 1, 1, 3, 1, 1, 2]],

@@ -6,8 +6,8 @@ import pytest
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.tuning.kernel_set import greedy_cover, smallest_set
-from gemmsmith.tuning.winners import winner
+from gemmsmith.search.kernel_set import greedy_cover, smallest_set
+from gemmsmith.search.winners import winner
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,9 +11,10 @@ from gemmsmith.core.kernel import CodeObject, Kernel
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.tuning import cost, search
-from gemmsmith.tuning.choice import choose
-from gemmsmith.tuning.task import Task
+from gemmsmith.search import cost
+from gemmsmith.search import rounds as search
+from gemmsmith.search.choice import choose
+from gemmsmith.search.task import Task
 
 PROBLEM, ARCH = ProblemType.of(DataType.BF16, trans_a=True), architecture("sm_90")
 SPACE = [

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from gemmsmith.formats.solution_keys import solution_from_keys
-from gemmsmith.stages.space import Space, read_space, write_space
-from gemmsmith.stages.store import read_record, write_record
-from gemmsmith.tuning.fork import Forked
+from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.pipeline.steps.space import Space, read_space, write_space
+from gemmsmith.pipeline.store import read_record, write_record
+from gemmsmith.search.fork import Forked
 
 AXES = [
     [{"MatrixInstruction": [16, 16, 4, 1, 1, tiles, 1, 1, 1]} for tiles in (1, 2)],

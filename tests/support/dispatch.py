@@ -5,11 +5,12 @@ import subprocess
 
 import numpy as np
 
-from gemmsmith.codegen.dispatcher import write_dispatcher
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
 from gemmsmith.core.problem import Activation
-from gemmsmith.formats.library import Row, Table, read_library, write_library
-from gemmsmith.runtime.launchers import host, launcher
+from gemmsmith.families import launcher
+from gemmsmith.families.host import launch as host
+from gemmsmith.formats.own.library import Row, Table, read_library, write_library
+from gemmsmith.runtime.dispatcher import write_dispatcher
 
 OK, WRONG_DEVICE, BAD_CALL, NOT_TUNED = 0, 3, 4, 5
 
@@ -68,7 +69,7 @@ class Dispatcher:
         device.fill(call.d, 0, nbytes)
         device.fill(counters := device.allocate(COUNTER_BYTES), 0, COUNTER_BYTES)
         workspace = device.allocate(rules.workspace(kernel.problem, kernel.solution, call, device.info.compute_units))
-        for launch in rules.plan(kernel, call._replace(workspace=workspace, counters=counters), device):
+        for launch in rules.launches(kernel, call._replace(workspace=workspace, counters=counters), device):
             device.launch(launch)
         assert found.any()
         assert np.array_equal(found, device.download(call.d, nbytes)), (kernel.solution.name, size)

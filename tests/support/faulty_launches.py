@@ -10,8 +10,8 @@ LAST_STEP, LAST_ROW, BAD_ADDRESS = 101, 102, 103
 def connect_faulty(arch=None):
     """For a worker process."""
     arch = arch or detect_arch()
-    family = importlib.import_module(f"gemmsmith.runtime.launchers.{'host' if arch == 'host' else 'triton'}")
-    plan = family.plan
+    family = importlib.import_module(f"gemmsmith.families.{'host' if arch == 'host' else 'triton'}.launch")
+    plan = family.launches
 
     def faulty(kernel, call, device):
         changes = {
@@ -21,5 +21,5 @@ def connect_faulty(arch=None):
         }
         return plan(kernel, call._replace(**changes.get(kernel.solution.group, {})), device)
 
-    family.plan = faulty
+    family.launches = faulty
     return open_device(arch)

@@ -19,7 +19,7 @@ from gemmsmith.core.problem import Activation
 from gemmsmith.core.solution import Solution
 
 STEP = 16
-LAUNCHER = "gemmsmith.runtime.launchers.host"
+LAUNCHER = "gemmsmith.families.host.launch"
 FAULTS = ("", "crashes", "hangs", "is killed", "faults the device", "does not launch", "drops a K step")
 FAULTS += ("drops the last row", "leaves a counter", "ruins A")
 
@@ -96,7 +96,7 @@ class NumpyLauncher:
     def workspace(self, problem, solution, call, compute_units):
         return 64
 
-    def plan(self, kernel, call, device):
+    def launches(self, kernel, call, device):
         def launch():
             fault = self.fault or FAULTS[kernel.solution.option("Fault")]
             misbehave(fault, device)

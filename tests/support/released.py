@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from gemmsmith.devices.host import HostDevice
-from gemmsmith.formats.journal import read_journal
+from gemmsmith.formats.own.journal import read_journal
 
 V1 = Path(__file__).parents[1] / "released" / "v1"
 MASTERS = ("TensileLibrary.yaml", "TensileLibrary.dat")

@@ -3,11 +3,11 @@
 import random
 from dataclasses import replace
 
-from gemmsmith.client.check import REFUSED, check
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.runtime.launchers import launcher, nominal_call
+from gemmsmith.families import launcher, nominal_call
+from gemmsmith.measure.check import REFUSED, check
 
 
 def solution(m, n, depth, waves=4, stages=2, instruction=0, split_k=1, stream_k=0, group=8, **options):

@@ -1,10 +1,10 @@
 """The run's settings and plan, and every function that the rules use."""
 
-from gemmsmith.cli.session import Session
+from gemmsmith.pipeline.run.session import Session
 from gemmsmith.core.measurement import Timing
 
 RUN = Session(workflow, config)
-OUT = RUN.layout
+OUT = RUN.tree
 CHAIN = OUT.chain("{stem}")
 SWEEP_TABLE = CHAIN.benchmark if RUN.settings.logic else CHAIN.summations
 ENV = "../../envs/gemmsmith.yaml"

@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.stages.shipping import build_library
+from gemmsmith.pipeline.steps.shipping import build_library
 
 with job(snakemake) as plan:
     build_library(plan, snakemake.threads)

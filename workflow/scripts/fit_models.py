@@ -1,7 +1,7 @@
 from frame import job
 
-from gemmsmith.stages.models import fit_models
-from gemmsmith.stages.work import Work
+from gemmsmith.pipeline.steps.models import fit_models
+from gemmsmith.pipeline.steps.work import Work
 
 with job(snakemake) as plan:
     fit_models(Work(plan, snakemake.wildcards.stem))

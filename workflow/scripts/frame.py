@@ -6,6 +6,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT.parents[1] if ROOT.name == "bundled" else ROOT / "src"))
 
-from gemmsmith.cli.job import job  # noqa: E402
+from gemmsmith.pipeline.run.job import job  # noqa: E402
 
 __all__ = ["job"]

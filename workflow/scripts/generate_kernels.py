@@ -1,7 +1,7 @@
 from frame import job
 
-from gemmsmith.stages.kernels import generate_kernels
-from gemmsmith.stages.work import Work
+from gemmsmith.pipeline.steps.kernels import generate_kernels
+from gemmsmith.pipeline.steps.work import Work
 
 with job(snakemake) as plan:
     generate_kernels(Work(plan, snakemake.wildcards.stem), int(snakemake.wildcards.round))

@@ -1,8 +1,8 @@
 from frame import job
 
+from gemmsmith.pipeline.steps.summary import write_summary
 from gemmsmith.report import write_report
-from gemmsmith.stages.summary import write_summary
 
 with job(snakemake) as plan:
     write_summary(plan)
-    write_report(plan.layout.root)
+    write_report(plan.tree.root)

@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.stages.quicktune import time_problems
+from gemmsmith.pipeline.steps.quicktune.results import time_problems
 
 with job(snakemake) as plan:
     time_problems(plan)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from gemmsmith.client.compare import Row, race, summary
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.problem import Shape
-from gemmsmith.formats.workload import read_workload
+from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.peers.compare import Row, race, summary
+from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.report import write_report
 from gemmsmith.runtime.library import Library, load
-from gemmsmith.stages.layout import Layout
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,14 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    library, layout = load(arguments.out, arguments.arch, arguments.device), Layout(arguments.out)
-    shapes = _shapes(library, arguments.shapes or layout.workload, arguments.dtype, tuned=not arguments.shapes)
+    library, tree = load(arguments.out, arguments.arch, arguments.device), OutputTree(arguments.out)
+    shapes = _shapes(library, arguments.shapes or tree.workload, arguments.dtype, tuned=not arguments.shapes)
     result = summary(library, list(race(library, shapes, heuristics=arguments.heuristics, warm=arguments.warm)))
     text = json.dumps(result, indent=2)
     print(text if arguments.json else "\n".join(_lines(result)))
-    write_atomically(layout.comparison, text + "\n")
-    if layout.report.exists():
-        write_report(layout.root)
+    write_atomically(tree.comparison, text + "\n")
+    if tree.report.exists():
+        write_report(tree.root)
     return 0 if result["geomean"] and all(row["ours_us"] for row in result["shapes"]) else 1
 
 

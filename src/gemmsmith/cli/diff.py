@@ -12,9 +12,9 @@ from typing import Any
 
 from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.logic import read_logic
+from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.formats.yaml_io import flow
-from gemmsmith.stages.diff import diff
+from gemmsmith.tools.diff import diff
 
 SHOWN_PARAMETERS = 6
 HEADLINE = ("MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU", "StreamK", "WorkGroupMapping")  # shown first

@@ -9,15 +9,15 @@ import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gemmsmith.client.bench import Bench
-from gemmsmith.codegen.base import Target
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.errors import GemmsmithError, InputError, ToolchainError
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.problem import Size
-from gemmsmith.stages import doctor, self_test
-from gemmsmith.stages.doctor import FAILED, SKIPPED, Finding
-from gemmsmith.stages.verify import choose_venue
+from gemmsmith.families.base import Target
+from gemmsmith.measure.bench import Bench
+from gemmsmith.tools import doctor, self_test
+from gemmsmith.tools.doctor import FAILED, SKIPPED, Finding
+from gemmsmith.tools.verify import choose_venue
 
 SECONDS = 55
 GPU_SIDE, HOST_SIDE = 4096, 512

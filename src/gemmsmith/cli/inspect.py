@@ -16,16 +16,17 @@ from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Shape
-from gemmsmith.formats import config_yaml, yaml_io
-from gemmsmith.formats.call_fields import data_type
-from gemmsmith.formats.client_csv import read_client_csv
-from gemmsmith.formats.config import read_config
-from gemmsmith.formats.kinds import kind_of
-from gemmsmith.formats.logic import read_logic
-from gemmsmith.formats.problem_keys import problem_name
-from gemmsmith.formats.sizes import count_sizes
-from gemmsmith.formats.tensile_library import solution_names
-from gemmsmith.formats.workload import read_workload
+from gemmsmith.formats import yaml_io
+from gemmsmith.formats.tensile import config_yaml
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.formats.tensile.config import read_config
+from gemmsmith.formats.tensile.logic import read_logic
+from gemmsmith.formats.tensile.master import solution_names
+from gemmsmith.formats.tensile.problem_keys import problem_name
+from gemmsmith.formats.tensile.sizes import count_sizes
+from gemmsmith.formats.workloads.call_fields import data_type
+from gemmsmith.formats.workloads.kinds import kind_of
+from gemmsmith.formats.workloads.workload import read_workload
 
 Facts = dict[str, Any]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from gemmsmith.formats.dialect import Dialect
+from gemmsmith.formats.tensile.dialect import Dialect
 
 
 def add_dialect(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from types import MappingProxyType
 
 from gemmsmith import __version__
-from gemmsmith.core.errors import GemmsmithError, exit_status
-
-FORMAT = "gemmsmith: %(message)s"
+from gemmsmith.core.errors import FORMAT, GemmsmithError, exit_status
 
 # Each is a module here with `configure(parser)` and `run(arguments) -> int`. Only the one asked for is imported.
 SUBCOMMANDS = MappingProxyType(

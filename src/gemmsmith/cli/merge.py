@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.errors import InputError
-from gemmsmith.formats.logic import read_logic, write_logic
-from gemmsmith.stages.merge import merge
+from gemmsmith.formats.tensile.logic import read_logic, write_logic
+from gemmsmith.tools.merge import merge
 
 _SIDES = {"a": 0, "first": 0, "b": 1, "second": 1}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gemmsmith.cli.workflow import add_options, run_workflow
 from gemmsmith.core.errors import InputError
-from gemmsmith.stages.layout import Layout
+from gemmsmith.pipeline.tree import OutputTree
 
 _OF_THE_BENCH = ("requested_solution", "cold_iters", "iters", "swizzleA", "timeout")
 _OURS = ("budget", "search", "tolerance")
@@ -41,5 +41,5 @@ def run(arguments: argparse.Namespace) -> int:
     options = {name: given[name] for name in ("engine", *_OF_THE_BENCH) if name in given}
     status = run_workflow(arguments, arguments.out, config | {"tuning": [str(arguments.log)], "quicktune": options})
     if not status and not arguments.dry_run:
-        print(Layout(arguments.out).savings.read_text(), end="")
+        print(OutputTree(arguments.out).savings.read_text(), end="")
     return status

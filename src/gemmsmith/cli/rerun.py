@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from gemmsmith.stages.layout import Layout
-from gemmsmith.stages.plan import read_plan
-from gemmsmith.stages.rerun import rerun
+from gemmsmith.pipeline.planning.plan import read_plan
+from gemmsmith.pipeline.tree import OutputTree
+from gemmsmith.tools.rerun import rerun
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     failed = False
     for line, fault in rerun(
-        read_plan(Layout(arguments.out)), arguments.name, arguments.stem, arguments.device, arguments.keep
+        read_plan(OutputTree(arguments.out)), arguments.name, arguments.stem, arguments.device, arguments.keep
     ):
         print(line, flush=True)
         failed |= fault

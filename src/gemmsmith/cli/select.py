@@ -10,7 +10,7 @@ from pathlib import Path
 from gemmsmith.cli.logic_options import add_dialect, whole_number
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.logic import Logic, read_logic
+from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.runtime.tables import Pick, Table
 
 _RULES = {

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from gemmsmith import __version__
 from gemmsmith.cli.workflow import add_options, run_workflow
 from gemmsmith.core.errors import InputError
-from gemmsmith.formats.config_globals import parse_overrides
+from gemmsmith.formats.tensile.config_globals import parse_overrides
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _require_alternate(arguments: argparse.Namespace) -> None:
     """The format is recognised without the flag, which only asserts it."""
-    from gemmsmith.formats.config import read_config
+    from gemmsmith.formats.tensile.config import read_config
 
     if not read_config(arguments.input, arguments.sizes).alternate:
         remedy = "That format has ProblemType at the top level. Leave out --alternate-format."

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from gemmsmith.cli.logic_options import add_dialect, whole_number
-from gemmsmith.stages.update import Update
+from gemmsmith.tools.update import Update
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

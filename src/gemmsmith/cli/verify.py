@@ -11,8 +11,8 @@ from pathlib import Path
 from tabulate import tabulate
 
 from gemmsmith.core.errors import InputError
-from gemmsmith.stages.verify import ORDERED, Method
-from gemmsmith.stages.verify_library import Outcome, describe, record, verify_library
+from gemmsmith.tools.verify import ORDERED, Method
+from gemmsmith.tools.verify_library import Outcome, describe, record, verify_library
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,15 +13,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gemmsmith.cli.session import REQUEST
-from gemmsmith.codegen.isolation import usable_cores
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.resources import resource
+from gemmsmith.families.isolation import usable_cores
 from gemmsmith.formats import yaml_io
-from gemmsmith.formats.config_globals import parse_overrides
-from gemmsmith.stages.layout import Layout
-from gemmsmith.stages.settings import PATHS, PROGRAMS, read_settings
-from gemmsmith.stages.store import read_record
+from gemmsmith.formats.tensile.config_globals import parse_overrides
+from gemmsmith.pipeline.planning.settings import PATHS, PROGRAMS, read_settings
+from gemmsmith.pipeline.run.session import REQUEST
+from gemmsmith.pipeline.store import read_record
+from gemmsmith.pipeline.tree import OutputTree
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -49,15 +49,15 @@ def run_workflow(
         command += ["--snakefile", str(resource("Snakefile")), "--directory", str(folder.absolute())]
         command += ["--config", f"{REQUEST}={base64.urlsafe_b64encode(json.dumps(request).encode()).decode()}"]
         status = subprocess.run(command, check=False).returncode
-    layout = Layout(outdir)
-    if status == 1 and layout.failure.exists():
-        return read_record(layout.failure)["status"]
+    tree = OutputTree(outdir)
+    if status == 1 and tree.failure.exists():
+        return read_record(tree.failure)["status"]
     if status:
         if status != 2 and not arguments.verbose:
             print("gemmsmith: the workflow stopped. With --verbose, Snakemake says where.", file=sys.stderr)
         return 1 + (status == 2)
     if not arguments.dry_run and not targets:
-        print(layout.summary.read_text() if layout.summary.exists() and request.get("models", True) else "", end="")
+        print(tree.summary.read_text() if tree.summary.exists() and request.get("models", True) else "", end="")
         print(f"The results are in {outdir}.")
     return 0
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+FORMAT = "gemmsmith: %(message)s"
+
 
 class GemmsmithError(Exception):
     """A failure that is not the input's fault."""

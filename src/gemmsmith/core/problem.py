@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -34,6 +34,9 @@ class Activation(IntEnum):
     @property
     def default_arguments(self) -> tuple[float, float]:
         return {Activation.CLIPPEDRELU: (0.0, 6.0), Activation.LEAKYRELU: (0.01, 0.0)}.get(self, (1.0, 1.0))
+
+
+_PLAIN = ("a", "b", "mac_a", "mac_b", "dest", "compute", "trans_a", "trans_b", "batched", "use_beta", "bias_types")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,11 @@ class ProblemType:
         stored = DataType.F32 if dtype is DataType.XF32 else dtype
         dest = dest or (DataType.BF16 if dtype.is_fp8 else DataType.I32 if dtype.is_integer else stored)
         return cls(stored, stored, dtype, dtype, dest, dtype.accumulator, **features)
+
+    @property
+    def features(self) -> frozenset[str]:
+        """The fields that ask for more than a plain product. A family must claim each by this name."""
+        return frozenset(one.name for one in fields(self) if one.name not in _PLAIN and getattr(self, one.name))
 
     @property
     def transposes(self) -> str:

@@ -56,10 +56,10 @@ class Solution:
         tokens += [f"PGR{self.stages - 1}", f"GSU{self.split_k}", f"WGM{self.group}"]
         if self.stream_k:
             tokens.append(f"SK{self.stream_k}")
-        tokens += [_abbreviated(key) + str(value) for key, value in self.options]
+        tokens += [abbreviated(key) + str(value) for key, value in self.options]
         return "_".join([*tokens, self.family] if self.family else tokens).replace("-", "n")
 
 
 @lru_cache(256)
-def _abbreviated(name: str) -> str:
+def abbreviated(name: str) -> str:
     return "".join(letter for letter in name if not letter.islower())

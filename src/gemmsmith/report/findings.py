@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.core.arch import ARCHITECTURES
+from gemmsmith.core.hardware import hardware
 from gemmsmith.core.measurement import Status
 from gemmsmith.core.solution import Solution
+from gemmsmith.pipeline.steps.outcome import Outcome
 from gemmsmith.report.charts import Plot, Point, Series, number, plot
-from gemmsmith.stages.outcome import Outcome
-from gemmsmith.tuning.hardware import hardware
-from gemmsmith.tuning.winners import latest, seconds
+from gemmsmith.search.winners import latest, seconds
 
 MOST_POINTS, MOST_LINES = 400, 8
 

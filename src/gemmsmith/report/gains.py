@@ -11,10 +11,10 @@ from statistics import geometric_mean
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.call_fields import size_from
-from gemmsmith.formats.tuning_result import Row
-from gemmsmith.stages.outcome import Outcome
-from gemmsmith.tuning.winners import latest, seconds
+from gemmsmith.formats.hipblaslt.tuning_result import Row
+from gemmsmith.formats.workloads.call_fields import size_from
+from gemmsmith.pipeline.steps.outcome import Outcome
+from gemmsmith.search.winners import latest, seconds
 
 UNTUNED = "the cost model's first choice"
 

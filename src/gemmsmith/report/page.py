@@ -12,18 +12,18 @@ import jinja2
 from gemmsmith import __version__
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
+from gemmsmith.pipeline.planning.plan import read_plan
+from gemmsmith.pipeline.steps.outcome import Outcome, read_outcomes
+from gemmsmith.pipeline.steps.quicktune.results import read_rows
+from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.report import charts, findings, gains
-from gemmsmith.stages.layout import Layout
-from gemmsmith.stages.outcome import Outcome, read_outcomes
-from gemmsmith.stages.plan import read_plan
-from gemmsmith.stages.quicktune import read_rows
 
 
 def write_report(out: Path) -> Path:
-    layout = Layout(out)
-    bench = gains.of_the_bench(read_rows(layout)) if read_plan(layout).settings.drives_bench else None
-    write_atomically(layout.report, render(read_outcomes(out), layout.comparison, bench))
-    return layout.report
+    tree = OutputTree(out)
+    bench = gains.of_the_bench(read_rows(tree)) if read_plan(tree).settings.drives_bench else None
+    write_atomically(tree.report, render(read_outcomes(out), tree.comparison, bench))
+    return tree.report
 
 
 def render(outcomes: Iterable[Outcome], comparison: Path, bench: gains.Gains | None = None) -> str:

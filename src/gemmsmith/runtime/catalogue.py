@@ -11,10 +11,10 @@ from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType, Size
-from gemmsmith.formats.library import REBUILD, Master, Table
-from gemmsmith.formats.logic import Row, new_logic
+from gemmsmith.families import launcher
+from gemmsmith.formats.own.library import REBUILD, Master, Table
+from gemmsmith.formats.tensile.logic import Row, new_logic
 from gemmsmith.runtime import tables
-from gemmsmith.runtime.launchers import launcher
 from gemmsmith.runtime.selection import Selector, model_of
 
 INSTRUCTION_SETS = ("", "portable", "avx2", "avx512")  # each runs the code of those before it

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from gemmsmith.devices.host import objects
-from gemmsmith.runtime.launchers import host
+from gemmsmith.families.host import launch as host
 from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.matmul import REMEMBERED_LAYOUTS, Matmul
 
@@ -75,7 +75,7 @@ def _prepare(general: Matmul, arrays: dict[str, Any], activation: str | None) ->
         return None
     if not route.out.span:
         return None
-    (launch,) = host.plan(general.catalogue.select(route.problem, route.call), route.call, general.device)
+    (launch,) = host.launches(general.catalogue.select(route.problem, route.call), route.call, general.device)
     entry = objects().load(launch.code)["gemmsmith_launch_on"]
     entry.argtypes = [ctypes.c_char_p, *[ctypes.c_void_p] * 4]
     names = (*("ba" if route.swapped else "ab"), "bias", "out")

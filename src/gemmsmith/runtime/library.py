@@ -18,11 +18,11 @@ from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.devices import open_device
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.devices.host import HostDevice
-from gemmsmith.formats.library import Master, read_library
+from gemmsmith.families import launcher
+from gemmsmith.formats.own.library import Master, read_library
 from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.host_path import accelerate
-from gemmsmith.runtime.launchers import launcher
 from gemmsmith.runtime.matmul import Matmul
 
 log = logging.getLogger(__name__)
@@ -48,12 +48,12 @@ class Library(Catalogue):
 
     def launches(self, kernel: Kernel, call: Call) -> tuple[Launch, ...]:
         """For a call with its workspace and counters filled in."""
-        return launcher(kernel.solution.family).plan(kernel, call, self.device)
+        return launcher(kernel.solution.family).launches(kernel, call, self.device)
 
     @cached_property
     def on_tensors(self) -> Matmul:
         """`matmul` for torch tensors, with no regard for autograd or tracing."""
-        from gemmsmith.runtime.tensors import tensors_on
+        from gemmsmith.torch.tensors import tensors_on
 
         return Matmul(self, self.device, tensors_on(self.device, self.ordinal))
 
@@ -80,7 +80,7 @@ class Library(Catalogue):
         if torch is None or not isinstance(a, torch.Tensor):
             raise InputError(f"a is a {type(a).__name__}", "Pass a numpy array or a torch tensor.")
         if torch.compiler.is_compiling() or (torch.is_grad_enabled() and _needs_gradient(a, b, c, bias)):
-            from gemmsmith.runtime.torch_op import traceable
+            from gemmsmith.torch.op import traceable
 
             return traceable(self.identity, a, b, out, c, alpha, beta, bias, activation, **options)
         return self.on_tensors(a, b, out, c, alpha, beta, bias, activation, **options)

@@ -12,8 +12,8 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import Activation
 from gemmsmith.devices.base import Device
+from gemmsmith.families import launcher
 from gemmsmith.runtime.catalogue import Catalogue
-from gemmsmith.runtime.launchers import launcher
 from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import OUTPUTS, VECTORS, Match, Request, match
 
@@ -93,7 +93,7 @@ class Route:
 
     def _launches(self, kernel: Kernel, call: Call, stream: int, workspace: int) -> Callable[[], None]:
         device = self._device
-        plan = launcher(kernel.solution.family).plan(kernel, call._replace(workspace=workspace), device)
+        plan = launcher(kernel.solution.family).launches(kernel, call._replace(workspace=workspace), device)
         steps = [device.bind(launch, stream) for launch in plan]
 
         def in_turn() -> None:

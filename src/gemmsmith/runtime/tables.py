@@ -14,9 +14,9 @@ import numpy as np
 
 from gemmsmith.core.arch import ARCHITECTURES
 from gemmsmith.core.errors import InputError, UnsupportedError
-from gemmsmith.formats.logic import Logic
-from gemmsmith.formats.solution_keys import solution_from_keys
-from gemmsmith.formats.values import Keys, is_whole, positives, whole, wrong_value
+from gemmsmith.formats.tensile.logic import Logic
+from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.formats.tensile.values import Keys, is_whole, positives, whole, wrong_value
 from gemmsmith.runtime.selection import Selector, TileModel, model_of
 
 Key = tuple[int, int, int, int]  # M, N, batch, K

@@ -1,1 +1,0 @@
-"""Reference check, timing and the journal."""

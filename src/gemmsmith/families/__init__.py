@@ -1,0 +1,77 @@
+"""Kernel families. Each is a package whose modules are the parts in `base`, and is imported a part at a time."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from gemmsmith.core.arch import Arch
+from gemmsmith.core.kernel import Call
+from gemmsmith.core.plugins import plugin, plugin_names
+from gemmsmith.core.problem import ProblemType, Size
+from gemmsmith.core.solution import Solution
+from gemmsmith.families import base
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    about: base.About
+    parameters: base.Parameters
+    space: base.Space
+    rules: base.Rules
+    source: base.Sources
+    build: base.Build
+    launch: base.Launcher
+    cost: base.Cost
+
+    def unsupported(self, problem: ProblemType, target: base.Target) -> str | None:
+        """What the family cannot compute of the problem. A feature that it does not claim is refused."""
+        if unclaimed := sorted(problem.features - self.about.FEATURES):
+            return f"the {self.name} family has no {unclaimed[0]}"
+        return self.rules.unsupported(problem, target)
+
+    def reject(self, problem: ProblemType, solution: Solution, target: base.Target) -> str | None:
+        """Why the solution is not worth compiling, or None."""
+        for name, value in solution.options:
+            if name not in self.parameters.PARAMETERS:
+                return f"the {self.name} family has no parameter {name}"
+            if fault := self.parameters.PARAMETERS[name].fault(value):
+                return fault
+        return self.rules.reject(problem, solution, target)
+
+
+class _Part:
+    """A module that is imported when it is first used."""
+
+    def __init__(self, name: str):
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(sys.modules.get(self._name) or import_module(self._name), attribute)
+
+
+@cache
+def family(name: str) -> Family:
+    package = plugin(__name__, name, "kernel family")
+    names = ("parameters", "space", "rules", "source", "build", "launch", "cost")
+    parts: dict[str, Any] = {part: _Part(f"{package.__name__}.{part}") for part in names}
+    return Family(name, package, **parts)
+
+
+def family_names(arch: Arch | None = None) -> tuple[str, ...]:
+    """Those that build for an architecture, or all. The first is required, and adopts Tensile's solutions."""
+    names = [name for name in plugin_names(__name__) if arch is None or family(name).about.builds_for(arch)]
+    return tuple(sorted(names, key=lambda name: family(name).about.RANK))
+
+
+def launcher(name: str) -> base.Launcher:
+    return family(name).launch
+
+
+def nominal_call(problem: ProblemType, size: Size, reads_c: bool = False) -> Call:
+    """A call of this size on well-aligned operands, for asking about predicates and workspace with no device."""
+    return Call(size.full(problem), 0, 0, 0, 0, *size.strides(problem), beta=float(reads_c))

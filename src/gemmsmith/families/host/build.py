@@ -1,0 +1,63 @@
+"""Compiling the host family's sources."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from gemmsmith.core.errors import CompileError, ToolchainError
+from gemmsmith.core.files import digest
+from gemmsmith.core.kernel import CodeObject
+from gemmsmith.families.base import Source, Target
+from gemmsmith.families.host.space import isa_of
+
+FLAGS = ("-std=gnu11", "-O2", "-fPIC", "-shared", "-pthread", "-ffp-contract=fast", "-falign-loops=32")
+ISA_FLAGS = {"portable": (), "avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mfma")}
+SYMBOLS = {
+    "gemm": "gemmsmith_kernel",
+    "edge": "gemmsmith_kernel",
+    "driver": "gemmsmith_launch",
+    "pool": "gemmsmith_threads",
+}
+REMEDY = "Install gcc 8 or clang 8 or newer, or name one with --c-compiler."
+
+
+PROBE = """#if defined(__clang__) ? __clang_major__ < 8 : __GNUC__ < 8
+#error too old
+#endif
+#include <pthread.h>
+__VERSION__
+"""
+
+
+def installed(target: Target) -> str:
+    program = shutil.which(target.c_compiler)
+    return program + subprocess.run([program, "--version"], capture_output=True, text=True).stdout if program else ""
+
+
+def toolchain(target: Target) -> dict[str, str]:
+    if not shutil.which(target.c_compiler):
+        raise ToolchainError(f"the C compiler {target.c_compiler!r} was not found. {REMEDY}")
+    flags = ISA_FLAGS[isa_of(target)]
+    command = [target.c_compiler, *flags, "-E", "-P", "-x", "c", "-"]
+    probe = subprocess.run(command, input=PROBE, capture_output=True, text=True, errors="replace")
+    if probe.returncode or not probe.stdout.strip():
+        cause = _first_error(probe.stderr)
+        raise ToolchainError(f"the C compiler {target.c_compiler!r} cannot build the host kernels: {cause}. {REMEDY}")
+    return {"cc": probe.stdout.strip().splitlines()[-1].strip('"'), "cflags": " ".join(FLAGS + flags)}
+
+
+def compile(source: Source, target: Target, folder: Path) -> CodeObject:
+    path = folder / Path(source.filename).with_suffix(".so")
+    flags = () if source.role == "pool" else ISA_FLAGS[isa_of(target)]
+    command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute())]
+    result = subprocess.run(command, input=source.text, capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        raise CompileError(_first_error(result.stderr))
+    return CodeObject(source.role, SYMBOLS[source.role], path, digest(path.read_bytes()))
+
+
+def _first_error(output: str) -> str:
+    lines = output.strip().splitlines() or ["it gave no message"]
+    return next((line for line in lines if "error" in line), lines[-1])

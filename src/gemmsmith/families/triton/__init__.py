@@ -1,0 +1,11 @@
+"""Triton kernels, compiled ahead of time: every GPU architecture, every type and every epilogue."""
+
+from gemmsmith.core.arch import Arch
+
+RANK = 0
+FEATURES = frozenset(("conj_a", "conj_b", "bias", "activation", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax"))
+TEMPLATES = "triton"
+
+
+def builds_for(arch: Arch) -> bool:
+    return arch.backend != "host"

@@ -1,0 +1,179 @@
+"""Writes a Triton kernel's source: a header of constants, then the templates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+from gemmsmith.core.arch import Arch
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.files import digest
+from gemmsmith.core.problem import Activation, ProblemType
+from gemmsmith.core.resources import resource
+from gemmsmith.core.solution import Solution
+from gemmsmith.families.base import Source, Target
+from gemmsmith.families.triton.variant import (
+    ALIGNMENT,
+    REPACK_BYTES,
+    Box,
+    Signature,
+    Variant,
+    real,
+    repack_signature,
+)
+
+TEMPLATES = ("tiles", "epilogue", "exchange", "gemm")
+REPACK_THREADS = 256
+
+
+def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
+    sizes = {real(problem.a).bytes, real(problem.b).bytes} if solution.option("Repack") else set()
+    return gemm_source(Variant(problem, solution), target), *(repack_source(size, target) for size in sorted(sizes))
+
+
+def gemm_source(variant: Variant, target: Target) -> Source:
+    solution, arch = variant.solution, target.arch
+    options = {"num_warps": solution.waves, "num_stages": solution.stages}
+    if arch.backend == "hip":
+        options |= {"matrix_instr_nonkdim": solution.instruction, "waves_per_eu": solution.option("WavesPerEU")}
+        options["kpack"] = max(solution.option("KPack"), 1)
+    constants = _tile_constants(variant, arch) | _epilogue_constants(variant, arch) | _sharing_constants(variant, arch)
+    header = _header("gemm", variant.signature, variant.boxes, options, constants)
+    header += (
+        'Matrix = namedtuple("Matrix", SIGNATURE["d"])\nArguments = namedtuple("Arguments", ["maps", *SIGNATURE])\n'
+    )
+    shape = f"MT{solution.tile_m}x{solution.tile_n}x{solution.depth_u}_W{solution.waves}_PGR{solution.stages - 1}"
+    filename = f"gemm_{shape}_{variant.schedule}_{digest(header)[:10]}.py"
+    return Source("triton", "gemm", filename, "\n\n".join([header, *map(_template, TEMPLATES)]))
+
+
+def repack_source(itemsize: int, target: Target) -> Source:
+    constants = {"BLOCK": REPACK_BYTES // itemsize, "VECTOR": ALIGNMENT // itemsize}
+    constants["DEPENDENT"] = target.arch.name == "sm_90"
+    options = {"num_warps": REPACK_THREADS // target.arch.wavefront}
+    header = _header("repack", repack_signature(itemsize), {}, options, constants)
+    return Source("triton", f"repack{itemsize}", f"repack{itemsize}.py", f"{header}\n\n{_template('repack')}")
+
+
+def multiplied(problem: ProblemType, arch: Arch) -> tuple[DataType, DataType]:
+    """The types that the matrix instruction takes. Where it has no such pair, one that holds both exactly."""
+    a, b = (DataType.F32 if mac is DataType.XF32 else real(mac) for mac in (problem.mac_a, problem.mac_b))
+    if a.is_fp8 and b.is_fp8:
+        has_fp8 = arch.name in ("gfx942", "gfx950", "sm_90") or (arch.name == "gfx1201" and a is b)
+        native = has_fp8 and (a, b) == (a.encoded(arch.fnuz), b.encoded(arch.fnuz))
+        return (a, b) if native else (DataType.F16, DataType.F16)
+    common = max(a, b, key=lambda dtype: dtype.bytes) if a is b or a.bytes != b.bytes else DataType.F32
+    return common, common
+
+
+@cache
+def _template(name: str) -> str:
+    return resource("kernels", "triton", f"{name}.py").read_text()
+
+
+def _tile_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
+    problem, sides = variant.problem, variant.sides
+    has_xf32 = arch.backend == "cuda" or arch.name == "gfx942"
+    return {
+        "TILE": variant.tile,
+        "DEPTH": variant.solution.depth_u,
+        "SIDES": sides,
+        "STARTS": tuple((0, *accumulate(side[:-1])) for side in sides),
+        "CUTS": tuple(map(len, sides)),
+        "SUB_TILES": len(sides[0]) * len(sides[1]),
+        "SWAP": variant.swap,
+        "GEMV": variant.gemv,
+        "GEMV_STAGES": variant.solution.stages if variant.gemv else None,
+        "K_MAJOR": variant.k_major,
+        "CONJUGATE": (problem.conj_a and variant.parts == 2, problem.conj_b and variant.parts == 2),
+        "PARTS": variant.parts,
+        "MAC": (real(problem.mac_a), real(problem.mac_b)),
+        "MULTIPLIED": multiplied(problem, arch),
+        "SUM": variant.sum_type,
+        "PRECISION": "tf32" if problem.mac_a is DataType.XF32 and has_xf32 else "ieee",
+        "LONGEST_LINE": variant.longest_line,
+        "TMA": variant.tma,
+    }
+
+
+def _epilogue_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
+    problem = variant.problem
+    exact = problem.scalar is DataType.F64 or (problem.scalar.is_integer and problem.dest.bytes > 1)
+    return {
+        "SCALAR": real(problem.scalar),
+        "USE_BETA": problem.use_beta,
+        "SCALE_AB": problem.scale_ab,
+        "SCALE_CD": problem.scale_cd,
+        "ALPHA_VECTOR": int(problem.alpha_vector),
+        "BIAS": int(problem.bias),
+        "BIAS_TYPES": problem.bias_types,
+        "AUX": problem.aux is not None,
+        "AMAX": problem.amax,
+        "ACTIVATION": problem.activation,
+        "ACTIVATED": DataType.F64 if exact else DataType.F32,
+        "APPROXIMATE_TANH": arch.backend == "cuda" and problem.dest.bytes < 4 and not exact,
+        **{function.name: function.value for function in Activation if function},
+        "SLICE": variant.slice,
+        "TMA_STORE": "d" in variant.boxes,
+    }
+
+
+def _sharing_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
+    pitch, columns = map(sum, variant.sides)
+    rows, threads = 1 << (pitch - 1).bit_length(), variant.solution.waves * arch.wavefront
+    words = variant.parts * variant.sum_type.bytes // 4
+    registers = 32 if pitch * columns * words >= 128 * threads else 16  # for each slot that is read at once
+    chunk = min(max(registers * threads // (rows * words), 1), variant.sides[1][0])
+    drain = "s_wait_storecnt 0" if arch.name == "gfx1201" else "s_waitcnt vmcnt(0)"
+    drain = "s_waitcnt_vscnt null, 0" if arch.name == "gfx1100" else drain
+    return {
+        "SCHEDULE": variant.schedule,
+        "FLATTEN": arch.backend == "cuda",
+        "CHIPLETS": arch.dies > 1,
+        "DEPENDENT": arch.name == "sm_90",
+        "PITCH": pitch,
+        "SLOT_SLICE": max(variant.slice // 2, 32) if variant.solution.option("EpilogueSlices") else variant.slice,
+        "CHUNK": (rows, chunk),
+        "GATHER": 8 if rows * chunk * words <= 8 * threads else 4,
+        "DRAIN_STORES": drain if arch.backend == "hip" else "",
+    }
+
+
+def _header(
+    entry: str, signature: Signature, boxes: Mapping[str, Box], options: Mapping[str, int], constants: Mapping[str, Any]
+) -> str:
+    lines = [
+        _template("prelude"),
+        "",
+        f"ENTRY = {entry!r}",
+        f"OPTIONS = {dict(options)!r}",
+        "MAPS = [  # type, block, box, swizzle",
+    ]
+    for box in boxes.values():
+        lines.append(f"    {_literal((box.dtype, [1, box.lines, box.width], list(box.transfer[::-1]), box.swizzle))},")
+    lines += ["]", "SIGNATURE = {  # type, is a pointer, is a multiple of"]
+    for group, fields in signature.items():
+        lines += [
+            f"    {group!r}: {{",
+            *(f"        {name!r}: {_literal(one)}," for name, one in fields.items()),
+            "    },",
+        ]
+    lines += ["}", *(f"{name} = constant({_literal(value)})" for name, value in constants.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if not isinstance(value, DataType):
+        return repr(value)
+    special = {
+        DataType.BF16: "bfloat16",
+        DataType.F8: "float8e4nv",
+        DataType.BF8: "float8e5",
+        DataType.F8_FNUZ: "float8e4b8",
+        DataType.BF8_FNUZ: "float8e5b16",
+    }
+    return f"tl.{special.get(value, value.numpy.name)}"

@@ -1,0 +1,1 @@
+"""hipblaslt-bench's commands and output, and QuickTune's table."""

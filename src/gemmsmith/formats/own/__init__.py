@@ -1,0 +1,1 @@
+"""gemmsmith's libraries, journals and records."""

@@ -1,0 +1,1 @@
+"""Tensile's configs, logic files and results."""

@@ -1,0 +1,1 @@
+"""The worker process, checking against the reference, and timing."""

@@ -1,0 +1,1 @@
+"""The workflow: planning, its steps, and the run."""

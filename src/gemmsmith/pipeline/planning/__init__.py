@@ -1,0 +1,1 @@
+"""From the inputs and the machine to a plan."""

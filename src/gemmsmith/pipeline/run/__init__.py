@@ -1,0 +1,1 @@
+"""The run as Snakemake sees it, and each job's frame."""

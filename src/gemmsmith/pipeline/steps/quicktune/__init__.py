@@ -1,0 +1,1 @@
+"""Steps that set each of a log's problems beside its baseline."""

@@ -1,0 +1,112 @@
+"""build_library and check_library: the run's logic files with their kernels, and its sizes through selection."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+from gemmsmith.core.arch import DeviceInfo, architecture
+from gemmsmith.core.errors import GemmsmithError, InputError, UnsupportedError
+from gemmsmith.core.kernel import Kernel
+from gemmsmith.core.problem import Case, ProblemType, Shape
+from gemmsmith.core.solution import Solution
+from gemmsmith.families import family
+from gemmsmith.families.cache import assemble
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.table import inert
+from gemmsmith.formats.tensile.logic import Logic, find_logic_files, read_logic
+from gemmsmith.measure.bench import Bench
+from gemmsmith.pipeline.planning.plan import Plan
+from gemmsmith.pipeline.planning.toolchain import Toolchain, read_toolchain
+from gemmsmith.pipeline.progress import Progress
+from gemmsmith.pipeline.steps import library
+from gemmsmith.pipeline.steps.benches import open_bench
+from gemmsmith.pipeline.steps.fork import adopt, adopt_solution
+from gemmsmith.pipeline.steps.tensile_terms import gflops
+from gemmsmith.pipeline.store import write_table
+from gemmsmith.runtime.dispatcher import write_dispatcher
+from gemmsmith.search.winners import FAULTS
+
+log = logging.getLogger(__name__)
+
+CLIENT_COLUMNS = ("arch", "problem", "M", "N", "batch", "K", "solution", "status", "timing", "GFLOPS", "detail")
+
+
+def build_library(plan: Plan, threads: int) -> None:
+    """A tuned kernel comes from the cache. The others are compiled here."""
+    toolchains = {arch: read_toolchain(plan.tree.toolchain(arch)) for arch in plan.machines}
+    paths, kernels = [], {}
+    wanted: dict[str, list[tuple[ProblemType, Solution]]] = {arch: [] for arch in toolchains}
+    for path, logic in _buildable(plan, toolchains):
+        paths.append(path)
+        adopted = [adopt(logic, keys, toolchains[logic.arch]) for keys in logic.solutions]
+        solutions = [_fallback(logic.problem, toolchains[logic.arch]), *adopted]
+        wanted[logic.arch] += [(logic.problem, one) for one in solutions if isinstance(one, Solution)]
+    if not paths:
+        raise InputError(f"no logic file can be built for {' or '.join(toolchains)}", "Name its architecture.")
+    for arch, pairs in wanted.items():
+        kernels[arch] = _build(plan, toolchains[arch], pairs, threads)
+
+    def kernel_for(arch: str, problem: ProblemType, solution: Solution | None) -> Kernel | None:
+        own = adopt_solution(problem, solution, toolchains[arch]) if solution else _fallback(problem, toolchains[arch])
+        return kernels[arch].get((problem, own)) if isinstance(own, Solution) else None
+
+    targets = {arch: toolchain.target for arch, toolchain in toolchains.items()}
+    library.build_library(paths, plan.tree.library, kernel_for, plan.settings.library_format or "yaml", targets)
+    write_dispatcher(read_library(plan.tree.library))
+
+
+def check_library(plan: Plan) -> None:
+    """LibraryClient: each size of each logic file, checked and timed on the kernel that selection gives it."""
+    toolchains = {arch: read_toolchain(plan.tree.toolchain(arch)) for arch in plan.machines}
+    rows, faults = [], []
+    wanted: dict[str, list[Shape]] = {}
+    for _, logic in _buildable(plan, toolchains):
+        sizes = dict.fromkeys(row.size for row in logic.rows)
+        wanted.setdefault(logic.arch, []).extend(
+            Shape(logic.problem, Case(one), 1, logic.problem_name) for one in sizes
+        )
+    for arch, shapes in wanted.items():
+        with open_bench(plan, arch, plan.tree.state / "journal.jsonl") as bench:
+            info = bench.info or DeviceInfo(arch, "", architecture(arch).compute_units, 0, 0)
+            results = library.check_library(plan.tree.library, shapes, cast(Bench, bench), info)
+        for shape, one in results:
+            outcome = (one.solution.name, one.status, one.timing, gflops(shape.problem, one), inert(one.detail))
+            rows.append((arch, shape.name, *shape.case.size[:4], *outcome))
+        faults += [one for _, one in results if one.status in FAULTS]
+    if faults:
+        first = f"{faults[0].solution.name} at {faults[0].case.size}: {faults[0].detail}"
+        raise GemmsmithError(f"the library failed on {len(faults)} of {len(rows)} sizes, first {first}")
+    write_table(plan.tree.client_results, CLIENT_COLUMNS, rows)
+
+
+def _buildable(plan: Plan, toolchains: dict[str, Toolchain]) -> Iterator[tuple[Path, Logic]]:
+    given = plan.finals or list(map(Path, plan.outline.logic_files))
+    for path in given or find_logic_files(plan.tree.library_logic):
+        logic = read_logic(path)
+        try:
+            if logic.arch not in toolchains:
+                raise UnsupportedError(f"it is for {logic.arch}")
+            _fallback(logic.problem, toolchains[logic.arch])
+        except UnsupportedError as error:
+            log.warning("%s is left out of the library: %s", path, error.cause)
+        else:
+            yield path, logic
+
+
+def _fallback(problem: ProblemType, toolchain: Toolchain) -> Solution:
+    if not (able := toolchain.families(problem)):
+        raise UnsupportedError(str(family(next(iter(toolchain.versions))).unsupported(problem, toolchain.target)))
+    return family(able[0]).space.fallback(problem, toolchain.target)
+
+
+def _build(
+    plan: Plan, toolchain: Toolchain, pairs: list[tuple[ProblemType, Solution]], threads: int
+) -> dict[tuple[ProblemType, Solution], Kernel]:
+    sources = {pair: family(pair[1].family).source.generate(*pair, toolchain.target) for pair in dict.fromkeys(pairs)}
+    everything = (source for own in sources.values() for source in own)
+    compiled = toolchain.cache(plan).compile_all(everything, threads, Progress("library: compiled"))
+    built = {pair: assemble(*pair, toolchain.target, map(compiled.__getitem__, own)) for pair, own in sources.items()}
+    return {pair: kernel for pair, kernel in built.items() if isinstance(kernel, Kernel)}

@@ -1,0 +1,1 @@
+"""Steps on Tensile's own results and programs."""

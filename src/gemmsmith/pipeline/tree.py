@@ -1,0 +1,87 @@
+"""Where each file of a run lies. A stem, round or shard may be a rule's wildcard, such as `{stem}`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+
+class OutputTree:
+    """The output folder."""
+
+    def __init__(self, out: Path | str):
+        self.root = root = Path(out)
+        self.plan = root / "plan.json"
+        self.workload = root / "workload.csv"
+        self.cache = root / "cache"
+        self.final = root / "final"
+        self.library = root / "library"
+        self.report = root / "report.html"
+        self.comparison = root / "compare.json"
+        self.tuning_result = root / "tuning_result.csv"
+        self.savings = root / "savings.txt"
+        self.override = root / "tuning.txt"
+        self.summary = root / "summary.txt"
+        self.logs = root / "logs"
+        self.failure = self.logs / "failure.json"
+        self.state = root / ".state"  # locks, and the fingerprints that rules depend on
+        self.exported = self.state / "exported.json"
+        self.analysed = self.state / "analysed.json"
+        self.timed_problems = self.state / "problems.json"
+        self.benchmark_data = root / "2_BenchmarkData"
+        self.library_logic = root / "3_LibraryLogic"
+        self.library_client = root / "4_LibraryClient"
+        self.client_results = self.library_client / "results.csv"
+
+    def toolchain(self, arch: str) -> Path:
+        return self.root / "toolchain" / f"{arch}.json"
+
+    def problem(self, key: str) -> Path:
+        """The folder of one problem of `quicktune`."""
+        return self.root / "problems" / key[:16]
+
+    def commands(self, side: str) -> Path:
+        return self.root / f"{side}_reproduce_commands.log"
+
+    def stamp(self, name: str) -> Path:
+        return self.state / "stamps" / f"{name}.txt"
+
+    def log(self, rule: str, *parts: str) -> Path:
+        return self.logs / rule / f"{'.'.join(parts) or rule}.log"
+
+    def chain(self, stem: str) -> ChainTree:
+        return ChainTree(self, stem)
+
+
+class ChainTree:
+    """The files that lead to one logic file."""
+
+    def __init__(self, out: OutputTree, stem: str):
+        self.root = root = out.root / stem
+        self.task = root / "task.json"
+        self.solutions = root / "solutions.csv"
+        self.rejected = root / "rejected.csv"
+        self.space = root / "space.json"
+        self.source = root / "source"
+        self.lib = root / "lib"
+        self.data = data = root / "data"
+        self.benchmark = data / "benchmark.csv"
+        self.summations = data / "summations.csv"
+        self.sweep = data / "sweep.json"
+        self.models = data / "models.csv"
+        self.selection = data / "selection.json"
+        self.logic = root / "logic" / f"{stem}.yaml"
+        self.own_final = root / "final" / f"{stem}.yaml"
+        self.final = out.final / f"{stem}.yaml"
+
+    def generated(self, round: int | str) -> Path:
+        return self.root / "rounds" / str(round) / "generated.json"
+
+    def compiled(self, round: int | str, shard: int | str) -> Path:
+        return self.root / "rounds" / str(round) / f"compiled-{shard}.json"
+
+    def timed(self, round: int | str, part: int | str) -> Path:
+        return self.root / "rounds" / str(round) / f"timed-{part}.json"
+
+    def journal(self, part: int | str = 0) -> Path:
+        """One a benchmark job, so that no two machines append to one file."""
+        return self.data / ("journal.jsonl" if part == 0 else f"journal-{part}.jsonl")

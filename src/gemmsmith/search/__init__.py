@@ -1,0 +1,1 @@
+"""Forking, proposals, winners, fits and kernel sets."""

@@ -1,1 +1,0 @@
-"""One function per workflow rule or tool: files in, files out."""

@@ -1,1 +1,0 @@
-"""Forking, search, winners, fits and the cost model."""
