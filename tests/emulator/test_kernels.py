@@ -10,7 +10,7 @@ from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solutio
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.files import digest
-from gemmsmith.core.problem import Activation, Case, Size
+from gemmsmith.core.problem import Case, Size
 from gemmsmith.devices.emulator.disassembler import find_disassembler
 from gemmsmith.families import family
 from gemmsmith.families.base import Target
@@ -47,7 +47,7 @@ def kernel_of(kernel_cache):
 def test_every_type_and_epilogue(kernel_of, arch, name):
     device, kernel = emulator(arch), kernel_of(arch, PROBLEMS[name], SMALL)
     bias_type = next(iter(kernel.problem.bias_types), None)
-    for activation in Activation if kernel.problem.activation else [Activation.NONE]:
+    for activation in kernel.problem.activations:
         assert check(device, kernel, replace(RAGGED, activation=activation, bias_type=bias_type)) is None, activation
     assert not faults(device, kernel, 2, tiles=2)
 

@@ -99,7 +99,7 @@ def test_types_and_epilogues(gpu, kernel_of, name, technique):
     problem, chosen = EPILOGUES[name], TECHNIQUES[technique]
     if problem.a.is_fp8:
         chosen = replace(chosen, depth_u=2 * chosen.depth_u, tile_m=64 if chosen.waves == 12 else chosen.tile_m)
-    for seed, activation in enumerate(Activation):
+    for seed, activation in enumerate(list(Activation)[:9]):
         kernel = kernel_of(problem, replace(chosen, **SCHEDULES[seed % 4]))
         bias_type = problem.bias_types[seed % 3] if problem.bias else None
         case = Case(

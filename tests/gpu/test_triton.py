@@ -8,7 +8,7 @@ from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solutio
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
-from gemmsmith.core.problem import Activation, Case, Size
+from gemmsmith.core.problem import Case, Size
 from gemmsmith.devices import detect_arch, open_device
 from gemmsmith.families import family
 from gemmsmith.families.base import Target
@@ -88,7 +88,7 @@ def test_more_tiles_than_compute_units(gpu, kernel_of, technique):
 def test_every_type_and_epilogue(gpu, kernel_of, name, technique):
     kernel = kernel_of(PROBLEMS[name], FOR_EVERY_TYPE[technique])
     assert not faults(gpu, kernel, 6)
-    for activation in Activation if kernel.problem.activation else ():
+    for activation in kernel.problem.activations:
         case = Case(Size(80, 37, 1, 96), False, activation, next(iter(kernel.problem.bias_types), None))
         assert check(gpu, kernel, case) is None, activation
 

@@ -43,7 +43,7 @@ def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kerne
         packed = Size(data.draw(EXTENTS), data.draw(EXTENTS), random.choice((1, 1, 3)), k).full(problem)
         size = Size(*packed[:4], *(ld + random.choice((0, 0, 5)) for ld in packed[4:]))
         beta = random.choice((0, 0, 1, -0.5))
-        activation = random.choice((Activation.NONE, random.choice(list(Activation))))
+        activation = random.choice((Activation.NONE, random.choice(list(Activation)[:9])))
         case = Case(size, bool(beta), activation, random.choice((None, dtype)), random.random() < 0.5)
         device.info = replace(device.info, compute_units=random.choice((1, 2, 3, 8)))
         choices = {"alpha": random.choice((1, 1, -1.5, 0)), "beta": beta, "offset": random.choice((0, 1))}

@@ -70,7 +70,7 @@ def random_case(problem, chosen, draw, tiles=3):
     size = next(one for one in choices if not refusal(problem, chosen, nominal_call(problem, one, True)))
     bias_type = draw.choice((*problem.bias_types, None))
     along_n = 3 in (problem.bias, problem.alpha_vector) and draw.random() < 0.5
-    return Case(size, draw.random() < 0.5, draw.choice(list(Activation)), bias_type, along_n)
+    return Case(size, draw.random() < 0.5, draw.choice(list(Activation)[:9]), bias_type, along_n)
 
 
 def faults(device, kernel, count, tiles=3):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.problem import Activation, ProblemType, Size
+from gemmsmith.core.problem import Activation, ProblemType, Size, later
 from gemmsmith.core.solution import Solution
 
 COUNTER_BYTES = 1 << 18
@@ -25,6 +25,7 @@ class CodeObject:
     shared: int = 0  # bytes of LDS to ask for at launch
     registers: int = 0  # vector registers per thread
     spills: int = 0
+    abi: int = later(1)  # the version of its arguments' layout, counted by each family
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ class Activation(IntEnum):
     RELU = 6
     SIGMOID = 7
     TANH = 8  # q * tanh(p * x)
+    SWISH = 9  # x * sigmoid(p * x). It and the next need a problem type with `more_activations`
+    CLAMP = 10  # min(max(x, p), q)
+    GELU_ERF = 11
 
     @classmethod
     def named(cls, text: str | None) -> Activation:
@@ -33,10 +36,17 @@ class Activation(IntEnum):
 
     @property
     def default_arguments(self) -> tuple[float, float]:
-        return {Activation.CLIPPEDRELU: (0.0, 6.0), Activation.LEAKYRELU: (0.01, 0.0)}.get(self, (1.0, 1.0))
+        own = {Activation.CLIPPEDRELU: (0.0, 6.0), Activation.LEAKYRELU: (0.01, 0.0), Activation.CLAMP: (-1.0, 1.0)}
+        return own.get(self, (1.0, 1.0))
 
 
-_PLAIN = ("a", "b", "mac_a", "mac_b", "dest", "compute", "trans_a", "trans_b", "batched", "use_beta", "bias_types")
+def later(default: Any) -> Any:
+    """A field that format version 1 lacks. At its default it is not spelt out, so that stored keys and names hold."""
+    return field(default=default, repr=False, metadata={"later": True})
+
+
+_TYPES = ("a", "b", "mac_a", "mac_b", "dest", "compute", "bias_types")
+_PLAIN = (*_TYPES, "trans_a", "trans_b", "batched", "use_beta", "op")
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,9 @@ class ProblemType:
     `a` and `b` are the stored types. They are rounded to `mac_a` and `mac_b`, multiplied, and summed in at least
     `compute`. C has D's type. Conversion to an integer or 8-bit float rounds to nearest and saturates.
     Scales have the type `scalar`. Every optional operand may be absent in a call.
+
+    The operation `linear` is T, N and not batched, and adds beta * C after the activation, as a residual. If it is
+    `gated`, D and C have M / 2 rows, and the activation of E's first M / 2 rows is multiplied by the others.
     """
 
     a: DataType
@@ -72,6 +85,9 @@ class ProblemType:
     alpha_vector: int = 0  # as `bias`
     aux: DataType | None = None  # the type of E, if E is written
     amax: bool = False
+    op: str = later("gemm")
+    gated: bool = later(False)
+    more_activations: bool = later(False)
 
     @classmethod
     def of(cls, dtype: DataType, dest: DataType | None = None, **features: Any) -> ProblemType:
@@ -82,8 +98,19 @@ class ProblemType:
 
     @property
     def features(self) -> frozenset[str]:
-        """The fields that ask for more than a plain product. A family must claim each by this name."""
-        return frozenset(one.name for one in fields(self) if one.name not in _PLAIN and getattr(self, one.name))
+        """The operation, and the fields that ask for more than a plain product. A family must claim each by name."""
+        asked = (one.name for one in fields(self) if one.name not in _PLAIN and getattr(self, one.name))
+        return frozenset((self.op, *asked))
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """Those that a call may choose."""
+        last = Activation.GELU_ERF if self.more_activations else Activation.TANH
+        return tuple(one for one in Activation if one <= last * self.activation)
+
+    def rows(self, m: int) -> int:
+        """Of D and C."""
+        return m // 2 if self.gated else m
 
     @property
     def transposes(self) -> str:
@@ -117,7 +144,8 @@ class Size(NamedTuple):
         """This size with each leading dimension raised to at least its matrix's rows."""
         m, n, batch, k, ldd, ldc, lda, ldb = self
         rows_a, rows_b = k if problem.trans_a else m, n if problem.trans_b else k
-        return Size(m, n, batch, k, max(ldd, m), max(ldc, m), max(lda, rows_a), max(ldb, rows_b))
+        rows = problem.rows(m)
+        return Size(m, n, batch, k, max(ldd, rows), max(ldc, rows), max(lda, rows_a), max(ldb, rows_b))
 
     def strides(self, problem: ProblemType) -> tuple[int, int, int, int]:
         """Elements between batch entries of A, B, C and D, when they lie one after another."""
@@ -130,7 +158,7 @@ class Size(NamedTuple):
     def traffic(self, problem: ProblemType) -> int:
         """The fewest bytes that must move: A and B read once, D written once."""
         m, n, batch, k = self[:4]
-        return batch * (m * k * problem.a.bytes + n * k * problem.b.bytes + m * n * problem.dest.bytes)
+        return batch * (m * k * problem.a.bytes + n * k * problem.b.bytes + problem.rows(m) * n * problem.dest.bytes)
 
     def __str__(self) -> str:
         return f"{self.m}x{self.n}x{self.k}" + (f" (batch {self.batch})" if self.batch != 1 else "")
@@ -155,3 +183,4 @@ class Shape:
     case: Case
     count: int = 1
     name: str = ""
+    first_n: int = later(0)  # above 0, any N from this one up to the case's will be asked for

@@ -3,7 +3,7 @@
 from gemmsmith.core.arch import Arch
 
 RANK = 1
-FEATURES = frozenset(("conj_a", "conj_b", "bias", "activation", "scale_ab"))
+FEATURES = frozenset(("gemm", "conj_a", "conj_b", "bias", "activation", "scale_ab"))
 TEMPLATES = "cuda"
 
 

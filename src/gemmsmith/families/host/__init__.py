@@ -7,7 +7,7 @@ dozen objects serve every solution of a data type.
 from gemmsmith.core.arch import Arch
 
 RANK = 2
-FEATURES = frozenset(("conj_a", "conj_b", "bias", "activation"))
+FEATURES = frozenset(("gemm", "conj_a", "conj_b", "bias", "activation"))
 TEMPLATES = "cpu"
 
 

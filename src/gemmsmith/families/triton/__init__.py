@@ -3,7 +3,9 @@
 from gemmsmith.core.arch import Arch
 
 RANK = 0
-FEATURES = frozenset(("conj_a", "conj_b", "bias", "activation", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax"))
+FEATURES = frozenset(
+    ("gemm", "conj_a", "conj_b", "bias", "activation", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax")
+)
 TEMPLATES = "triton"
 
 

@@ -114,7 +114,7 @@ def _epilogue_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
         "ACTIVATION": problem.activation,
         "ACTIVATED": DataType.F64 if exact else DataType.F32,
         "APPROXIMATE_TANH": arch.backend == "cuda" and problem.dest.bytes < 4 and not exact,
-        **{function.name: function.value for function in Activation if function},
+        **{function.name: function.value for function in Activation if 0 < function <= Activation.TANH},
         "SLICE": variant.slice,
         "TMA_STORE": "d" in variant.boxes,
     }

@@ -22,7 +22,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, Activation):
         return value.name.lower()
     if hasattr(value, "__dataclass_fields__"):
-        record = {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        spelt = (one.name for one in fields(value) if not one.metadata or getattr(value, one.name) != one.default)
+        record = {name: plain(getattr(value, name)) for name in spelt}
         return record | {"options": dict(value.options)} if isinstance(value, Solution) else record
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]
