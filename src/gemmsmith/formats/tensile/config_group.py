@@ -92,7 +92,7 @@ class GroupReader:
             for name in entries.keys() & {*problem_keys.IGNORED, *RETIRED_PROBLEM_KEYS}:
                 self.findings.ignored.add(name)
             for name, entry in entries.items():
-                if name not in {*known, *_derived(self.dialect), *RETIRED_PROBLEM_KEYS}:
+                if name not in {*known, *_derived(self.dialect), *RETIRED_PROBLEM_KEYS, *problem_keys.OURS}:
                     self.findings.unknown(entry, "problem key", known)
             return Group(position, problem_keys.problem_from_keys(full, self.dialect), full, (), 0)
         except UnsupportedError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from types import MappingProxyType
 from typing import Any
 
@@ -35,6 +36,10 @@ REFUSED = MappingProxyType(
 )
 # Keys that fix a stride when Tensile's kernel is built. Ours take strides at run time, and share vectors in a batch.
 IGNORED = ("SetConstStrideA", "SetConstStrideB", "SetConstStrideBias")
+# Keys that Tensile lacks, each with its field of ProblemType and its default, at which it is not written.
+OURS = MappingProxyType(
+    {"Operation": ("op", "gemm"), "Gated": ("gated", False), "MoreActivations": ("more_activations", False)}
+)
 
 _PAIRS = MappingProxyType(
     {"F8B8": ("F8", "B8"), "B8F8": ("B8", "F8"), "F8B8N": ("F8N", "B8N"), "B8F8N": ("B8N", "F8N")}
@@ -87,6 +92,7 @@ def problem_from_keys(keys: Keys, dialect: Dialect) -> ProblemType:
         alpha_vector=_direction(full, "UseScaleAlphaVec"),
         aux=dtype(full.get("DataTypeE", full["DestDataType"])) if switch(full, "UseE") else None,
         amax=switch(full, "OutputAmaxD"),
+        **{OURS[name][0]: value for name, value in _ours(full).items()},
     )
 
 
@@ -120,6 +126,7 @@ def keys_of_problem(problem: ProblemType, dialect: Dialect = Dialect.LITE5) -> d
         }
     if dialect is Dialect.LITE5:
         keys |= {"MacDataTypeA": macs[0], "MacDataTypeB": macs[1]}
+    keys |= _ours({name: getattr(problem, field) for name, (field, _) in OURS.items()})
     return complete_problem(keys, dialect)
 
 
@@ -150,6 +157,7 @@ def problem_name(problem: ProblemType | Keys, dialect: Dialect = Dialect.LITE5) 
         parts = {"GB": not keys["StridedBatched"], "MX": xf32, "SR": keys["StochasticRounding"]}
     else:
         parts = _lite_suffixes(keys, letters, dialect)
+    parts |= {key if value is True else value[0].upper() + value[1:]: True for key, value in _ours(keys).items()}
     return "_".join([name.rstrip("_"), *(part for part, present in parts.items() if present)])
 
 
@@ -166,6 +174,15 @@ def operation_name(full: Keys) -> str:
         indices = spelt(f"IndexAssignments{side}", full[f"IndexAssignments{side}"])
         parts.append(side + indices + "C" * switch(full, f"ComplexConjugate{side}"))
     return "_".join(parts)
+
+
+def _ours(keys: Keys) -> dict[str, Any]:
+    """Those of our own keys that are not at their defaults."""
+    found = {name: switch(keys, name) if default is False else keys.get(name) for name, (_, default) in OURS.items()}
+    for name, value in found.items():
+        if value and OURS[name][1] and not (isinstance(value, str) and re.fullmatch(r"(?a)\w{1,32}", value)):
+            raise wrong_value(name, value, "a short name of letters, digits and underscores")
+    return {name: value for name, value in found.items() if value and value != OURS[name][1]}
 
 
 def _lite_suffixes(keys: Keys, letters: Keys, dialect: Dialect) -> dict[str, Any]:
