@@ -184,3 +184,4 @@ class Shape:
     count: int = 1
     name: str = ""
     first_n: int = later(0)  # above 0, any N from this one up to the case's will be asked for
+    source: str = later("")  # what ran it, in lower case: "pytorch", "hipblaslt", "rocblas", ...; empty if not known
