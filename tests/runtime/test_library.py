@@ -40,7 +40,7 @@ def test_both_encodings_hold_the_same_and_can_be_moved(tmp_path, tuned):
     [
         ("code/*", lambda data: data + b"!", "code object fails its checksum"),
         ("*.yaml", lambda data: data.replace(b"tile_m: 16", b"tile_m: 32"), "master file fails its checksum"),
-        ("*.yaml", lambda data: data.replace(b"version: 1", b"version: 2"), "format is version 2"),
+        ("*.yaml", lambda data: data.replace(b"version: 2", b"version: 3"), "format is version 3"),
         ("*.yaml", lambda data: b"solutions: []", "no library of gemmsmith's"),
         ("*.yaml", lambda data: b"", "damaged"),
         ("*.dat", lambda data: data[:-9], "damaged"),

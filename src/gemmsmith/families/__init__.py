@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from gemmsmith.core.arch import Arch
-from gemmsmith.core.kernel import Call
+from gemmsmith.core.errors import InputError
+from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.plugins import plugin, plugin_names
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.core.solution import Solution
@@ -70,6 +73,14 @@ def family_names(arch: Arch | None = None) -> tuple[str, ...]:
 
 def launcher(name: str) -> base.Launcher:
     return family(name).launch
+
+
+def require_launchable(kernels: Iterable[Kernel], library: Path) -> None:
+    """A kernel that got its arguments in another layout than it was built for would compute nonsense, or crash."""
+    for name, abi in sorted({(kernel.solution.family, code.abi) for kernel in kernels for code in kernel.objects}):
+        if abi not in (known := launcher(name).ABIS):
+            cause = f"its {name} kernels take argument layout {abi}, and this gemmsmith knows layouts to {max(known)}"
+            raise InputError(cause, "Upgrade gemmsmith, or build the library again with this one.", library)
 
 
 def nominal_call(problem: ProblemType, size: Size, reads_c: bool = False) -> Call:

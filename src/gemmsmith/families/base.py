@@ -113,7 +113,7 @@ class Build(Protocol):
         """A text that changes when the compiler does. Every run asks, so no compiler is loaded for it."""
 
     def toolchain(self, target: Target) -> dict[str, str]:
-        """Versions of the tools that decide the code. Raises ToolchainError, with a remedy."""
+        """Whatever decides the code beside its source: versions and flags. Raises ToolchainError, with a remedy."""
 
     def compile(self, source: Source, target: Target, folder: Path) -> CodeObject:
         """Writes the code object, named as the source is, into an existing folder. Raises CompileError."""
@@ -121,6 +121,10 @@ class Build(Protocol):
 
 class Launcher(Protocol):
     """All that using a library needs of a family."""
+
+    # The argument layouts (`CodeObject.abi`) that it can launch. New code objects are stamped with the highest, so
+    # add a number whenever a kernel's arguments change, and keep launching the others.
+    ABIS: tuple[int, ...]
 
     def refusal(self, problem: ProblemType, solution: Solution, call: Call) -> str | None:
         """The predicate that the call fails, or None. It reads sizes, strides and the addresses' alignment."""

@@ -1,4 +1,4 @@
-"""Code objects, cached by content: the source's text, the target and the toolchain's versions."""
+"""Code objects, cached by content: the source's text, its argument layout, the target and the toolchain."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gemmsmith import __version__
 from gemmsmith.core.errors import CompileError
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject, Kernel
@@ -25,6 +24,7 @@ from gemmsmith.families.base import Source, Target
 from gemmsmith.families.isolation import Crash, map_isolated
 from gemmsmith.formats.own.records import code_object_from, plain
 
+SALT = "0.1.0"  # of every key. Changing it discards all caches, so it does not follow the package's version
 COMPILE_SECONDS = 300
 NEARLY_FULL_BYTES = 8 << 20
 
@@ -81,7 +81,8 @@ class KernelCache:
     def _entry(self, source: Source) -> Path:
         versions = self.toolchains.get(source.family) or _toolchain(source.family, self.target)
         target = [self.target.arch.name, self.target.isa, self.target.code_object_version]
-        key = digest(json.dumps([__version__, target, sorted(versions.items()), plain(source)]))
+        layout = [abi] if (abi := _abi(source)) > 1 else []
+        key = digest(json.dumps([SALT, target, sorted(versions.items()), plain(source), *layout]))
         return self.folder / key[:2] / key[2:32]
 
     def _store(self, source: Source, entry: Path) -> Compiled:
@@ -90,7 +91,7 @@ class KernelCache:
         draft.mkdir()
         outcome: Compiled
         try:
-            code = family(source.family).build.compile(source, self.target, draft)
+            code = replace(family(source.family).build.compile(source, self.target, draft), abi=_abi(source))
             name = code.path.relative_to(draft)
             result, outcome = plain(replace(code, path=name)), replace(code, path=entry / name)
         except CompileError as error:
@@ -131,6 +132,10 @@ def assemble(
             return part
         objects.append(part)
     return Kernel(problem, solution, target.arch.name, tuple(objects))
+
+
+def _abi(source: Source) -> int:
+    return max(family(source.family).launch.ABIS)
 
 
 @cache

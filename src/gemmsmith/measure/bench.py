@@ -12,7 +12,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from gemmsmith import __version__
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.files import digest
@@ -29,6 +28,7 @@ from gemmsmith.measure.worker import Lost, Overdue, Worker
 
 log = logging.getLogger(__name__)
 
+SALT = "0.1.0"  # of every key. Change it only when times taken before no longer compare with those taken now
 HEAT = 8  # kernels that are screened in the same rounds
 SLOWEST_HOST, SLOWEST_GPU = 2e8, 2e10  # flops a second under which a kernel is taken to hang
 FINAL_SAMPLES = 3  # a final that a deadline cuts shorter than this decides nothing
@@ -175,8 +175,8 @@ class Bench:
 
     def _key(self, kernel: Kernel, method: str = "") -> str:
         """With no method, the key of the kernel's crash or hang."""
-        code = [each.sha256 for each in kernel.objects]
-        parts = [__version__, self._device, _spelling(kernel.problem), _spelling(kernel.solution), *code, method]
+        code = [each.sha256 + f":{each.abi}" * (each.abi > 1) for each in kernel.objects]
+        parts = [SALT, self._device, _spelling(kernel.problem), _spelling(kernel.solution), *code, method]
         return digest("\n".join(parts))[:32]
 
     def _recall(self, case: Case, keys: Mapping[Kernel, str], final: bool) -> dict[Kernel, Measurement]:

@@ -11,7 +11,7 @@ from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType, Size
-from gemmsmith.families import launcher
+from gemmsmith.families import launcher, require_launchable
 from gemmsmith.formats.own.library import REBUILD, Master, Table
 from gemmsmith.formats.tensile.logic import Row, new_logic
 from gemmsmith.runtime import tables
@@ -58,6 +58,7 @@ class Catalogue:
         self.info, self.arch = info, info.arch
         self.tables = _fitting(master, info)
         self.kernels = tuple(dict.fromkeys(kernel for table in self.tables for kernel in table.kernels))
+        require_launchable(self.kernels, master.folder)
         self._choices: dict[ProblemType, list[_Choice]] = {}
         for table in self.tables:
             self._choices.setdefault(table.problem, []).append(_Choice(table, info.compute_units))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
 from gemmsmith.devices.host import VECTOR_BYTES, best_isa
+from gemmsmith.families import require_launchable
 from gemmsmith.formats.own.library import Master, Table, read_library
 from gemmsmith.formats.tensile.logic import GENERATOR, Logic, read_logic, write_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
@@ -45,6 +46,7 @@ class Outcome(NamedTuple):
 
 def verify_library(out: Path, ordinal: int = 0, emulate: bool = False, cores: int = 0) -> tuple[Master, list[Outcome]]:
     master, outcomes = read_library(out), []
+    require_launchable(master.kernels, master.folder)
     for arch in dict.fromkeys(table.arch for table in master.tables):
         tables = [table for table in master.tables if table.arch == arch]
         venue = _lacking_isa(tables) or choose_venue(arch, ordinal, emulate)

@@ -13,6 +13,7 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.devices.cuda import Cuda
 
+ABIS = (1,)
 FORMATS = (DataType.F32, DataType.BF16, DataType.F16)  # in the order of the kernel's `Format`
 ARGUMENTS = struct.Struct("=7Q4qQ4i9I5I7f4x")
 REPACK_ARGUMENTS = struct.Struct("=2Q6q")

@@ -11,6 +11,7 @@ from gemmsmith.devices.base import Device, Launch
 from gemmsmith.devices.host import objects
 from gemmsmith.families.host.parameters import PARAMETERS
 
+ABIS = (1,)
 # gemmsmith_plan of kernels/cpu/plan.h, then gemmsmith_call of abi.h.
 PARTS = ("gemm", "edge", "pool")
 OPTIONS = tuple(name for name, parameter in PARAMETERS.items() if parameter.at_launch)

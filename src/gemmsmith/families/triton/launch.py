@@ -20,6 +20,7 @@ from gemmsmith.families.triton.variant import (
     repack_signature,
 )
 
+ABIS = (1,)
 LARGEST_COUNT = 2**31 - 2**16  # sizes and tile numbers are 32-bit, and are rounded up to tiles and grids
 COUNTERS = COUNTER_BYTES // 4
 REPACKED_LINE = 128  # bytes; lines that start on a cache line load faster than those that are merely aligned

@@ -18,7 +18,7 @@ from gemmsmith.core.problem import ProblemType
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.own.records import Record, code_object_from, plain, problem_from, solution_from
 
-VERSION = 1
+VERSION = 2  # every earlier one is read too
 FILE_NAMES = {"yaml": "TensileLibrary.yaml", "msgpack": "TensileLibrary.dat"}
 CODE_FOLDER = "code"
 REBUILD = "Build the library again with `gemmsmith library` or `gemmsmith tune`."
@@ -94,9 +94,11 @@ def read_library(folder: Path) -> Master:
         intact = data.get("checksum") == _checksum(body)
     except (ValueError, TypeError, AttributeError):
         raise InputError("the master file is damaged", REBUILD, path) from None
-    if version != VERSION:
-        cause = "it is no library of gemmsmith's" if version is None else f"its format is version {version}"
-        raise InputError(f"{cause}, and this gemmsmith reads version {VERSION}", REBUILD, path)
+    if version is None:
+        raise InputError("it is no library of gemmsmith's", REBUILD, path)
+    if version not in range(1, VERSION + 1):
+        cause = f"its format is version {version}, and this gemmsmith reads versions 1 to {VERSION}"
+        raise InputError(cause, "Upgrade gemmsmith, or build the library again with this one.", path)
     if not intact:
         raise InputError("the master file fails its checksum", REBUILD, path)
     tables = tuple(_table(record, data["solutions"], path.parent) for record in data["library"])

@@ -75,7 +75,7 @@ def probe(arch: str, ordinal: int = 0) -> DeviceInfo:
 
 def tools_fingerprint(arch: Arch, settings: Settings) -> list[object]:
     """Compilers, templates and generators."""
-    parts: list[object] = [__version__, arch.backend == "hip" and settings.code_object_version]
+    parts: list[object] = [arch.backend == "hip" and settings.code_object_version]
     for each in map(family, wanted_families(arch, settings)):
         files = [*Path(each.about.__file__).parent.glob("*.py")]
         files += resource("kernels", each.about.TEMPLATES).glob("*.*") if each.about.TEMPLATES else ()
