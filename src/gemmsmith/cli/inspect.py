@@ -24,8 +24,9 @@ from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.formats.tensile.master import solution_names
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.formats.tensile.sizes import count_sizes
-from gemmsmith.formats.workloads.call_fields import data_type
 from gemmsmith.formats.workloads.kinds import kind_of
+from gemmsmith.formats.workloads.operations import columns_of, tokens_of
+from gemmsmith.formats.workloads.words import data_type
 from gemmsmith.formats.workloads.workload import read_workload
 
 Facts = dict[str, Any]
@@ -99,8 +100,12 @@ def _logic(arguments: argparse.Namespace) -> Facts:
 
 def _workload(arguments: argparse.Namespace) -> Facts:
     shapes = read_workload(arguments.file, data_type(arguments.dtype))
-    shown = shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]
-    return {"distinct": len(shapes), "calls": sum(each.count for each in shapes), "problems": list(map(_shape, shown))}
+    shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]))
+    if not arguments.json:
+        used = {name for row in shown for name, value in row.items() if value and value != "gemm"}
+        used -= {"activation", "residual"}  # the epilogue has them
+        shown = [{name: value for name, value in row.items() if name in used} for row in shown]
+    return {"distinct": len(shapes), "calls": sum(each.count for each in shapes), "problems": shown}
 
 
 def _work(shape: Shape) -> int:
@@ -109,19 +114,22 @@ def _work(shape: Shape) -> int:
 
 def _shape(shape: Shape) -> Facts:
     problem, case, size = shape.problem, shape.case, shape.case.size
+    columns = columns_of(problem, case)
     epilogue = {
-        "beta": case.reads_c,
+        "beta": case.reads_c and not columns["residual"],
         f"bias {case.bias_type}": case.bias_type,
-        case.activation.name.lower(): case.activation,
+        str(columns["activation"]): case.activation,
+        "residual": columns["residual"],
         f"{problem.scale_ab.lower()} scales": problem.scale_ab,
         **{"scale D": problem.scale_cd, "alpha vector": problem.alpha_vector, "aux": problem.aux, "amax": problem.amax},
     }
     a, b = (DataType.XF32,) * 2 if problem.mac_a is DataType.XF32 else (problem.a, problem.b)
     return {
-        **{"m": size.m, "n": size.n, "k": size.k, "batch": size.batch, "count": shape.count},
+        **{"m": size.m, "n": tokens_of(shape), "k": size.k, "batch": size.batch, "count": shape.count},
         **{"transposes": problem.transposes, "a_type": str(a), "b_type": str(b), "d_type": str(problem.dest)},
         **{"lda": size.lda, "ldb": size.ldb, "ldc": size.ldc, "ldd": size.ldd},
         **{"epilogue": ", ".join(name for name, used in epilogue.items() if used), "name": shape.name},
+        **{**columns, "source": shape.source},
     }
 
 

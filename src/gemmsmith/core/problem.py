@@ -46,7 +46,7 @@ def later(default: Any) -> Any:
 
 
 _TYPES = ("a", "b", "mac_a", "mac_b", "dest", "compute", "bias_types")
-_PLAIN = (*_TYPES, "trans_a", "trans_b", "batched", "use_beta", "op")
+_PLAIN = (*_TYPES, "trans_a", "trans_b", "batched", "use_beta", "op", "experts", "top_k", "weights", "group_size")
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,10 @@ class ProblemType:
     op: str = later("gemm")
     gated: bool = later(False)
     more_activations: bool = later(False)
+    experts: int = later(0)  # of the operations `grouped` and `moe`
+    top_k: int = later(0)
+    weights: str = later("")  # the format of a quantised weight, such as int4
+    group_size: int = later(0)
 
     @classmethod
     def of(cls, dtype: DataType, dest: DataType | None = None, **features: Any) -> ProblemType:
@@ -100,7 +104,7 @@ class ProblemType:
     def features(self) -> frozenset[str]:
         """The operation, and the fields that ask for more than a plain product. A family must claim each by name."""
         asked = (one.name for one in fields(self) if one.name not in _PLAIN and getattr(self, one.name))
-        return frozenset((self.op, *asked))
+        return frozenset(filter(None, (self.op, self.weights, *asked)))
 
     @property
     def activations(self) -> tuple[Activation, ...]:

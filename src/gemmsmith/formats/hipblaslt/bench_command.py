@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.errors import InputError
-from gemmsmith.core.problem import Case, ProblemType
-from gemmsmith.formats.workloads.call_fields import Fields, call_from, field_name, size_from
+from gemmsmith.core.errors import InputError, UnsupportedError
+from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
+from gemmsmith.formats.workloads.call_fields import call_from, size_from
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.log_lines import command_options
 from gemmsmith.formats.workloads.logs import fold_log
+from gemmsmith.formats.workloads.words import Fields, field_name
 from gemmsmith.formats.workloads.workload import read_workload
 
 PROGRAM = "hipblaslt-bench"
@@ -50,6 +51,8 @@ def read_commands(path: Path, dtype: DataType) -> dict[Command, int]:
         return fold_log(path, _logged)
     counts: Counter[Command] = Counter()
     for shape in read_workload(path, dtype):
+        if lacking := _lacking(shape):
+            raise UnsupportedError(f"{PROGRAM} cannot run {lacking}", "Use the gemmsmith engine.", path)
         counts[command_for(shape.problem, shape.case)] += shape.count
     return dict(counts)
 
@@ -82,6 +85,19 @@ def command_for(problem: ProblemType, case: Case) -> Command:
     }
     valued = [(name, str(value)) for name, value in options.items() if value is not None]
     return Command((*valued, *((name, "") for name, wanted in flags.items() if wanted)))
+
+
+def _lacking(shape: Shape) -> str | None:
+    problem, case = shape.problem, shape.case
+    features = {
+        "a range of n": shape.first_n,
+        f"the operation {problem.op}": problem.op not in ("gemm", "linear"),
+        f"{problem.weights} weights": problem.weights,
+        "a gated activation": problem.gated,
+        "gelu_erf": case.activation is Activation.GELU_ERF,
+        "a residual after an activation": problem.op == "linear" and case.reads_c and case.activation,
+    }
+    return next((name for name, asked in features.items() if asked), None)
 
 
 def _type(dtype: DataType) -> str:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-_HEADER = re.compile(r"(?:\[(\d{1,9})\]:)?(transA, *transB,.*)")
-_SPEED_COLUMN = re.compile(r"(?:hipblaslt|rocblas)-Gflops")
+from gemmsmith.formats.workloads.bench_columns import header_in, paired
+
 _DETAIL = re.compile(r"--(Solution index|kernel name):\s*(\S+)")
 _VERSION = re.compile(r"git version:\s*(\S+)", re.IGNORECASE)
 _ARCH = re.compile(r"Device ID \d+ *:.* (gfx\S+)")
@@ -81,22 +81,3 @@ def parse_output(lines: Iterable[str]) -> Output:
 def override_text(version: str, entries: Iterable[Mapping[str, str]]) -> str:
     lines = [f"    {','.join(cells)}" for entry in entries for cells in (entry.keys(), entry.values())]
     return "\n".join([f"Git Version: {version}", *lines, ""])
-
-
-def header_in(line: str) -> tuple[int | None, list[str]] | None:
-    """The position in the run and the column names, if the line heads a result."""
-    found = _SPEED_COLUMN.search(line) and _HEADER.search(line)
-    return (int(found[1]) if found[1] else None, _cells(found[2])) if found else None
-
-
-def paired(names: list[str], line: str) -> dict[str, str] | None:
-    """The values of a line below a header, by name; None if they do not match it."""
-    values = _cells(line)
-    if len(values) != len(names):
-        return None
-    values[0] = values[0].rpartition(" ")[2]  # a launcher's prefix
-    return dict(zip(names, values, strict=True))
-
-
-def _cells(line: str) -> list[str]:
-    return [cell.strip() for cell in line.strip().removesuffix(",").split(",")]

@@ -9,7 +9,8 @@ from pathlib import Path
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
 from gemmsmith.formats.table import csv_text, inert
-from gemmsmith.formats.workloads.call_fields import Fields, size_from
+from gemmsmith.formats.workloads.call_fields import size_from
+from gemmsmith.formats.workloads.words import Fields
 
 NO_SOLUTION = "NO_SOLUTION"
 PARSE_ERROR = "PARSE_ERROR"

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from gemmsmith.core.errors import InputError, UnsupportedError
+from gemmsmith.formats.limits import MAX_SHAPES
 from gemmsmith.formats.tensile import config_yaml, parameters
 from gemmsmith.formats.tensile.config_globals import Settings, read_settings
 from gemmsmith.formats.tensile.config_group import PARAMETER_SECTIONS, Group, GroupReader
 from gemmsmith.formats.tensile.config_yaml import Findings, Node, Origin
 from gemmsmith.formats.tensile.dialect import Dialect
-from gemmsmith.formats.workloads.call_fields import MAX_SHAPES
 
 MAX_CANDIDATES = 2_000_000  # in a config: combinations that differ in an honoured parameter
 MAX_GROUPS = 10_000

@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator
 
 from gemmsmith.core.problem import ProblemType, Size
+from gemmsmith.formats.limits import MAX_DIMENSION, MAX_SHAPES
 from gemmsmith.formats.spelling import nearest
 from gemmsmith.formats.tensile.config_yaml import Findings, Node, shown
-from gemmsmith.formats.workloads.call_fields import MAX_DIMENSION, MAX_SHAPES
 
 _KINDS = ("Exact", "Range", "MinStride", "Conv")
 _STRIDES = ("stridesD", "stridesC", "stridesA", "stridesB")  # in the order of a size's leading dimensions

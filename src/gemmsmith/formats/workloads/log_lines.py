@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from gemmsmith.core.errors import InputError, UnsupportedError
-from gemmsmith.formats.hipblaslt.bench_output import paired
-from gemmsmith.formats.workloads.call_fields import field_name
+from gemmsmith.formats.workloads.bench_columns import paired
+from gemmsmith.formats.workloads.words import field_name
 
 _OPTION = re.compile(r"(?<!\S)(--?[A-Za-z]\w*)(?:(?:=|\s+(?!--?[A-Za-z]))[\"']?([^\s\"';|&]*))?")
 _PAIR = re.compile(r"(?<![^\s{,])[\"']?(\w+)[\"']?\s*:\s*[\"']?([^\s,{}\"']*)")
@@ -49,7 +49,8 @@ def tunable_fields(row: str) -> dict[str, str]:
         raise UnsupportedError(f"the operator {kind}TunableOp is not supported")
     names = ("transa", "transb", "m", "n", "k", "batch", "lda", "ldb", "ldc")
     fields = {name: value for name, value in zip(names, shape.groups(), strict=False) if value}
-    fields |= dict(zip(("atype", "btype", "dest"), types, strict=False)) | {"ldd": fields.get("ldc", "")}
+    fields |= dict(zip(("atype", "btype", "dest"), types, strict=False))
+    fields |= {"ldd": fields.get("ldc", ""), "source": "pytorch"}
     if kind == "GemmAndBias":
         fields["bias"] = "1"
     if kind == "ScaledGemm":
@@ -69,6 +70,7 @@ def result_fields(text: str) -> dict[str, str]:
 def _with_defaults(fields: dict[str, str], rocblas: bool) -> dict[str, str]:
     """Fills in what each bench assumes, and refuses functions that are no GEMM."""
     function = fields.get("function", "gemm" if rocblas else "matmul")
+    fields["source"] = "rocblas" if rocblas else "hipblaslt"
     if not rocblas:
         if function != "matmul":
             raise UnsupportedError(f"the function {function[:40]} is not a GEMM")

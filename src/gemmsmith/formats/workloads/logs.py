@@ -10,11 +10,13 @@ from typing import TypeVar
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
-from gemmsmith.core.problem import Shape
-from gemmsmith.formats.hipblaslt import bench_output
+from gemmsmith.core.problem import Case, ProblemType, Shape
+from gemmsmith.formats.limits import MAX_SHAPES
 from gemmsmith.formats.text import stream_lines
-from gemmsmith.formats.workloads.call_fields import MAX_SHAPES, Fields, call_from, whole_field
+from gemmsmith.formats.workloads.bench_columns import header_in
+from gemmsmith.formats.workloads.call_fields import call_from
 from gemmsmith.formats.workloads.log_lines import command_fields, profile_fields, result_fields, tunable_fields
+from gemmsmith.formats.workloads.words import Fields, whole_field
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +36,13 @@ _BLOCK_KEY = re.compile(r"\s*(?:-\s+)?\w+:\s+\S+\s*$")
 
 def read_log(path: Path) -> list[Shape]:
     """The log's distinct GEMMs with their counts, in order of first appearance."""
-    counts = fold_log(path, lambda text, fields: call_from(fields, DataType.F32))
-    return [Shape(problem, case, count) for (problem, case), count in counts.items()]
+    sources: dict[tuple[ProblemType, Case], str] = {}
+
+    def key_of(text: str, fields: Fields) -> tuple[ProblemType, Case]:
+        sources.setdefault(call := call_from(fields, DataType.F32), fields.get("source", ""))
+        return call
+
+    return [Shape(*call, count, source=sources[call]) for call, count in fold_log(path, key_of).items()]
 
 
 def fold_log(path: Path, key_of: Callable[[str, Fields], Key]) -> dict[Key, int]:
@@ -91,7 +98,7 @@ def records(lines: Iterable[str]) -> Iterator[Record]:
                 yield _profile_row(number, line, at)
         elif "TunableOp_" in line and (operator := _TUNABLE.search(line)):
             yield number, 1, tunable_fields, operator[0]
-        elif "transA," in line and (found := bench_output.header_in(line)):
+        elif "transA," in line and (found := header_in(line)):
             header, repeat = ",".join(found[1]), repeat or bool(found[0])
         elif header and 2 * line.count(",") > header.count(","):
             yield number, int(not repeat), result_fields, f"{header}\n{line.strip()}"

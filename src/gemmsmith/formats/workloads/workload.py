@@ -20,8 +20,10 @@ def read_workload(path: Path, dtype: DataType) -> list[Shape]:
         return read_log(path)
     if kind != "shapes":
         raise InputError(f"this is a {kind} file", "Give a shape CSV or a GEMM log.", path)
-    folded: dict[tuple[ProblemType, Case], Shape] = {}
+    folded: dict[tuple[ProblemType, Case, int], Shape] = {}
     for shape in read_shapes(path, dtype):
-        earlier = folded.get((shape.problem, shape.case))
-        folded[shape.problem, shape.case] = replace(earlier, count=earlier.count + shape.count) if earlier else shape
+        earlier = folded.get(key := (shape.problem, shape.case, shape.first_n))
+        if earlier:
+            shape = replace(earlier, count=earlier.count + shape.count, source=earlier.source or shape.source)
+        folded[key] = shape
     return list(folded.values())

@@ -140,10 +140,10 @@ def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settin
     for shape in shapes:
         problem = shape.problem.encoded(arch.fnuz)
         by_problem.setdefault(problem, []).append(replace(shape, problem=problem))
-    refused = {}
+    refused: Counter[str] = Counter()
     for problem, own in by_problem.items():
         if reason := _refusal(problem, arch, settings):
-            refused[reason] = len(own)
+            refused[reason] += len(own)
         else:
             chains.setdefault(problem, Chain(arch.name, problem, problem_name(problem))).shapes.extend(own)
     if sum(refused.values()) == len(shapes):

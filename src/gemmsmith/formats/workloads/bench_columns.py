@@ -1,0 +1,27 @@
+"""The header and the line of values that a bench prints for a result."""
+
+from __future__ import annotations
+
+import re
+
+_HEADER = re.compile(r"(?:\[(\d{1,9})\]:)?(transA, *transB,.*)")
+_SPEED_COLUMN = re.compile(r"(?:hipblaslt|rocblas)-Gflops")
+
+
+def header_in(line: str) -> tuple[int | None, list[str]] | None:
+    """The position in the run and the column names, if the line heads a result."""
+    found = _SPEED_COLUMN.search(line) and _HEADER.search(line)
+    return (int(found[1]) if found[1] else None, _cells(found[2])) if found else None
+
+
+def paired(names: list[str], line: str) -> dict[str, str] | None:
+    """The values of a line below a header, by name; None if they do not match it."""
+    values = _cells(line)
+    if len(values) != len(names):
+        return None
+    values[0] = values[0].rpartition(" ")[2]  # a launcher's prefix
+    return dict(zip(names, values, strict=True))
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in line.strip().removesuffix(",").split(",")]
