@@ -27,8 +27,10 @@ def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kerne
     if VECTOR_BYTES[isa] > VECTOR_BYTES[best_isa()]:
         pytest.skip(f"this processor lacks {isa}")
     target, device = Target(architecture("host"), isa), HostDevice()
-    compiled = cache(KernelCache(kernel_cache, target, {"host": HOST.toolchain(target)}).compile)
-    space = cache(lambda problem: [one for one in HOST.space(problem, target) if not HOST.reject(problem, one, target)])
+    compiled = cache(KernelCache(kernel_cache, target, {"host": HOST.build.toolchain(target)}).compile)
+    space = cache(
+        lambda problem: [one for one in HOST.space.candidates(problem, target) if not HOST.reject(problem, one, target)]
+    )
 
     @settings(max_examples=150)
     @given(st.data(), st.randoms(use_true_random=True))
@@ -38,7 +40,7 @@ def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kerne
         solution = random.choice(space(problem))
         if random.random() < 0.5:  # blocks so small that these sizes have several
             solution = solution.with_options(BlockM=2 * solution.tile_m, BlockN=3 * solution.tile_n, BlockK=48)
-        kernel = assemble(problem, solution, target, map(compiled, HOST.generate(problem, solution, target)))
+        kernel = assemble(problem, solution, target, map(compiled, HOST.source.generate(problem, solution, target)))
         k = data.draw(st.one_of(EXTENTS, st.sampled_from((0, 1031))))
         packed = Size(data.draw(EXTENTS), data.draw(EXTENTS), random.choice((1, 1, 3)), k).full(problem)
         size = Size(*packed[:4], *(ld + random.choice((0, 0, 5)) for ld in packed[4:]))

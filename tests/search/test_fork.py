@@ -30,7 +30,7 @@ def test_a_fork_holds_each_distinct_solution_once(tmp_path, arch):
     (tmp_path / "c.yaml").write_text(yaml_io.dump({"BenchmarkProblems": [[problem, forks]]}))
     (group,), target = read_config(tmp_path / "c.yaml").groups, Target(architecture(arch), "avx2")
     own = family(family_names(target.arch)[0])
-    adopt, reject = (partial(rule, group.problem, target=target) for rule in (own.adopt, own.reject))
+    adopt, reject = (partial(rule, group.problem, target=target) for rule in (own.space.adopt, own.reject))
     each = {adopt(solution_from_keys(dict(zip(AXES, one, strict=True)))) for one in itertools.product(*AXES.values())}
 
     forked = fork(group, adopt, reject)
@@ -39,7 +39,7 @@ def test_a_fork_holds_each_distinct_solution_once(tmp_path, arch):
     for solution, keys in forked.solutions.items():
         assert adopt(solution_from_keys(keys)) == solution
         sources = [
-            own.generate(group.problem, one, target)
+            own.source.generate(group.problem, one, target)
             for one in (solution, solution.launched(min(solution.split_k, 2), 1))
         ]
         assert sources[0] == sources[1]
