@@ -14,7 +14,7 @@ import numpy as np
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.hardware import Hardware
 from gemmsmith.core.kernel import Call, CodeObject, Kernel
-from gemmsmith.core.problem import Case, ProblemType
+from gemmsmith.core.problem import Case, ProblemType, later
 from gemmsmith.core.solution import Solution, abbreviated
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.families.columns import Columns
@@ -28,6 +28,7 @@ class Target:
     isa: str = ""  # on the host: "avx512", "avx2" or "portable"
     c_compiler: str = "cc"
     code_object_version: int = 5
+    program: str = later("")  # where the user keeps the generator of an external family
 
 
 @dataclass(frozen=True)

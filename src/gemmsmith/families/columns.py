@@ -23,7 +23,7 @@ class Columns(dict[str, np.ndarray]):
         self.count = len(solutions)
         super().__init__({name: np.array([getattr(one, name) for one in solutions], float) for name in FIELDS})
         for index, solution in enumerate(solutions):
-            for name, value in solution.options:
+            for name, value in solution.numbers:
                 self._put(name, index, value)
             if kernels and solution in kernels:
                 for name in COMPILED:
@@ -32,7 +32,7 @@ class Columns(dict[str, np.ndarray]):
     def __missing__(self, name: str) -> np.ndarray:
         return np.zeros(self.count)
 
-    def _put(self, name: str, index: int, value: int) -> None:
+    def _put(self, name: str, index: int, value: float) -> None:
         self[name] = column = self[name]
         column[index] = value
 
