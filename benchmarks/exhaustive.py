@@ -40,7 +40,7 @@ from gemmsmith.families import family, family_names, launcher
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build_all
 from gemmsmith.measure.bench import Bench
-from gemmsmith.measure.operands import Operands
+from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.timing import SCREEN, Effort
 from gemmsmith.measure.trials import Trials
 from gemmsmith.pipeline.locks import hold
@@ -92,7 +92,7 @@ def checked(kernels: list[Kernel], arch: Arch, scratch: Path) -> list[Kernel]:
     return [kernel for kernel, result in zip(kernels, results, strict=True) if result.status is Status.OK]
 
 
-def stopwatches(device: Device, kernels: list[Kernel], operands: Operands, calls: int) -> dict[int, Stopwatch]:
+def stopwatches(device: Device, kernels: list[Kernel], operands: Copies, calls: int) -> dict[int, Stopwatch]:
     """One for each kernel that takes the size, in random order and on the next copies of the operands."""
     needs, units = {}, device.info.compute_units
     for index in np.random.default_rng(operands.size[:4]).permutation(len(kernels)).tolist():
@@ -128,7 +128,7 @@ def record(kernels: list[Kernel], lock: Path, cases: list[tuple[str, Case]]) -> 
     for role, case in cases:
         calls = min(most, math.ceil(length / floor_seconds(problem, case.size, arch, device.info)))
         with hold(lock, ""):
-            operands = Operands(device, problem, case)
+            operands = Copies(device, problem, case)
             device.synchronize()
         watches = stopwatches(device, kernels, operands, calls)
         with hold(lock, ""):

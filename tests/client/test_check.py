@@ -7,7 +7,7 @@ from support.numpy_kernel import NumpyDevice, NumpyLauncher, gemm, numpy_kernel
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.measure import check as checking
-from gemmsmith.measure.operands import Operands, TooLarge
+from gemmsmith.measure.copies import Copies, TooLarge
 
 EVERYTHING = {"bias": 3, "bias_types": (T.F32, T.BF16), "activation": True, "scale_ab": "Vector", "scale_cd": True}
 EVERYTHING |= {"alpha_vector": 3, "aux": T.F16, "amax": True}
@@ -77,7 +77,7 @@ def test_a_dropped_k_step_is_caught(verdict, name, k):
 def test_16_of_500000_products_are_missed_by_neither_check(verdict, name):
     problem, case = PROBLEMS[name], Case(Size(6, 6, 1, 500_000))
     assert "is allowed" in verdict(problem, case, "drops a K step")
-    with closing(Operands(NumpyDevice(), problem, case)) as operands:
+    with closing(Copies(NumpyDevice(), problem, case)) as operands:
         gemm(problem, operands.calls[0], "")
         assert operands.mismatch() is None
         gemm(problem, operands.calls[0], "drops a K step")
@@ -113,7 +113,7 @@ def test_the_sampled_check_knows_tiled_operands_without_a_download(name):
     problem = PROBLEMS[name]
     case = Case(Size(300, 200, 3, 330, 305, 301, 333, 337), True, Activation.GELU, T.F32)
     device = NumpyDevice()
-    with closing(Operands(device, problem, case)) as operands:
+    with closing(Copies(device, problem, case)) as operands:
         for fault in ("", "drops the last row"):
             operands.poison()
             gemm(problem, operands.calls[0], fault)
@@ -123,7 +123,7 @@ def test_the_sampled_check_knows_tiled_operands_without_a_download(name):
 
 def test_copies_fill_the_cache_twice_and_what_cannot_fit_is_refused():
     device = NumpyDevice()
-    with closing(Operands(device, PROBLEMS["f32"], Case(Size(32, 32, 1, 32)))) as operands:
+    with closing(Copies(device, PROBLEMS["f32"], Case(Size(32, 32, 1, 32)))) as operands:
         assert len({call.a for call in operands.calls}) * 3 * 4096 >= 2 * device.info.cache_bytes
     with pytest.raises(TooLarge, match="MiB"):
-        Operands(device, PROBLEMS["f32"], Case(Size(1 << 16, 1 << 16, 1, 8)))
+        Copies(device, PROBLEMS["f32"], Case(Size(1 << 16, 1 << 16, 1, 8)))

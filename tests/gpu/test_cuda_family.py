@@ -18,8 +18,8 @@ from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
 from gemmsmith.families.cuda import launch as launcher
 from gemmsmith.measure.check import REFUSED, check, check_edges
+from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.memory import Arena
-from gemmsmith.measure.operands import Operands
 
 BF16, F16, F32, F8, BF8 = DataType.BF16, DataType.F16, DataType.F32, DataType.F8, DataType.BF8
 TARGET = Target(architecture("sm_90"))
@@ -118,7 +118,7 @@ def test_k_of_zero_is_left_to_another_kernel(gpu, kernel_of):
 @pytest.mark.parametrize("technique", TECHNIQUES)
 def test_more_than_two_to_the_31_output_elements(gpu, kernel_of, technique, m):
     problem, chosen = ProblemType.of(BF16), replace(TECHNIQUES[technique], stream_k=1)
-    with closing(Operands(gpu, problem, Case(Size(m, 33000, 1, 136), reads_c=m % 2 == 1))) as operands:
+    with closing(Copies(gpu, problem, Case(Size(m, 33000, 1, 136), reads_c=m % 2 == 1))) as operands:
         needed = launcher.workspace(problem, chosen, operands.calls[0], gpu.info.compute_units)
         call = operands.calls[0]._replace(workspace=operands.workspace(needed))
         operands.poison()

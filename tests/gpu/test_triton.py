@@ -15,8 +15,8 @@ from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build_all
 from gemmsmith.families.triton import launch as launcher
 from gemmsmith.measure.check import check
+from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.memory import Arena
-from gemmsmith.measure.operands import Operands
 
 BF16 = PROBLEMS["bf16"]
 HOPPER = {"TMA": 2, "Repack": 1, "DependentLaunch": 1}
@@ -97,7 +97,7 @@ def test_every_type_and_epilogue(gpu, kernel_of, name, technique):
 def test_more_than_two_to_the_31_output_elements(gpu, kernel_of, technique):
     chosen = ALL_TECHNIQUES[technique]
     size = Size(65537 if chosen.option("Unaligned") else 65536, 33000, 1, 136)
-    with closing(Operands(gpu, BF16, Case(size))) as operands:
+    with closing(Copies(gpu, BF16, Case(size))) as operands:
         needed = launcher.workspace(BF16, chosen, operands.calls[0], gpu.info.compute_units)
         call = operands.calls[0]._replace(workspace=operands.workspace(needed))
         assert launcher.refusal(BF16, chosen, call) is None

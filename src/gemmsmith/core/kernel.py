@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Activation, ProblemType, Size, later
@@ -42,7 +43,7 @@ class Kernel:
 
 
 class Call(NamedTuple):
-    """The operands of one GEMM, as device addresses. An address of 0 means that the operand is absent.
+    """The operands of one call, as device addresses. An address of 0 means that the operand is absent.
 
     Strides count elements between batch entries; 0 shares one matrix. Vectors are shared by the whole batch.
     """
@@ -72,3 +73,18 @@ class Call(NamedTuple):
     amax: int = 0  # one f32, which the caller sets to 0 and the kernel raises
     workspace: int = 0  # as many bytes as the launcher asks for, 256-byte aligned, with any content
     counters: int = 0  # COUNTER_BYTES of zeros, which every kernel leaves as zeros
+    others: tuple[tuple[str, int], ...] = ()  # the addresses of operands that a GEMM lacks, by name
+
+    @classmethod
+    def of(cls, problem: ProblemType, size: Size) -> Call:
+        """With no addresses, and batch entries that lie one after another."""
+        return cls(size.full(problem), 0, 0, 0, 0, *size.strides(problem))
+
+    def at(self, addresses: Mapping[str, Any]) -> Call:
+        """This call with these operands, by name, at these addresses."""
+        own = {name: address for name, address in addresses.items() if name in self._fields}
+        others = dict(self.others) | {name: addresses[name] for name in addresses.keys() - own}
+        return self._replace(**own, others=tuple(sorted(others.items())))
+
+    def address(self, name: str) -> int:
+        return getattr(self, name) if name in self._fields else dict(self.others).get(name, 0)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
+from gemmsmith.core.plugins import plugin
 
 
 class Activation(IntEnum):
@@ -146,10 +148,7 @@ class Size(NamedTuple):
 
     def full(self, problem: ProblemType) -> Size:
         """This size with each leading dimension raised to at least its matrix's rows."""
-        m, n, batch, k, ldd, ldc, lda, ldb = self
-        rows_a, rows_b = k if problem.trans_a else m, n if problem.trans_b else k
-        rows = problem.rows(m)
-        return Size(m, n, batch, k, max(ldd, rows), max(ldc, rows), max(lda, rows_a), max(ldb, rows_b))
+        return _operation(problem.op).full(problem, self)
 
     def strides(self, problem: ProblemType) -> tuple[int, int, int, int]:
         """Elements between batch entries of A, B, C and D, when they lie one after another."""
@@ -157,15 +156,23 @@ class Size(NamedTuple):
         return lda * (m if problem.trans_a else k), ldb * (k if problem.trans_b else n), ldc * n, ldd * n
 
     def flops(self, problem: ProblemType) -> int:
-        return (8 if problem.a.is_complex else 2) * self.m * self.n * self.batch * self.k
+        return _operation(problem.op).flops(problem, self)
 
     def traffic(self, problem: ProblemType) -> int:
-        """The fewest bytes that must move: A and B read once, D written once."""
-        m, n, batch, k = self[:4]
-        return batch * (m * k * problem.a.bytes + n * k * problem.b.bytes + problem.rows(m) * n * problem.dest.bytes)
+        """The fewest bytes that must move."""
+        return _operation(problem.op).traffic(problem, self)
 
     def __str__(self) -> str:
         return f"{self.m}x{self.n}x{self.k}" + (f" (batch {self.batch})" if self.batch != 1 else "")
+
+
+@cache
+def _operation(name: str) -> Any:
+    """A file may name one that is not installed. No family computes that, and its sizes are read as a GEMM's."""
+    try:
+        return plugin("gemmsmith.ops", name, "operation")
+    except InputError:
+        return _operation("gemm")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from gemmsmith.core.plugins import plugin, plugin_names
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.families import base
+from gemmsmith.ops import operation
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Family:
         """What the family cannot compute of the problem. A feature that it does not claim is refused."""
         if unclaimed := sorted(problem.features - self.about.FEATURES):
             return f"the {self.name} family has no {unclaimed[0]}"
-        return self.rules.unsupported(problem, target)
+        return operation(problem.op).unsupported(problem) or self.rules.unsupported(problem, target)
 
     def reject(self, problem: ProblemType, solution: Solution, target: base.Target) -> str | None:
         """Why the solution is not worth compiling, or None."""
@@ -85,4 +86,4 @@ def require_launchable(kernels: Iterable[Kernel], library: Path) -> None:
 
 def nominal_call(problem: ProblemType, size: Size, reads_c: bool = False) -> Call:
     """A call of this size on well-aligned operands, for asking about predicates and workspace with no device."""
-    return Call(size.full(problem), 0, 0, 0, 0, *size.strides(problem), beta=float(reads_c))
+    return Call.of(problem, size)._replace(beta=float(reads_c))

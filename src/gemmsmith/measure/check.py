@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
-from itertools import cycle
+from typing import Any
 
 import numpy as np
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
-from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices.base import Device
 from gemmsmith.families import launcher, nominal_call
-from gemmsmith.measure.inputs import Distribution, Epilogue, addends
 from gemmsmith.measure.memory import Arena, Guarded
-from gemmsmith.measure.reference import Expected, Grid, expect, factor
+from gemmsmith.ops import operation
+from gemmsmith.ops.base import Inputs
+from gemmsmith.ops.expected import Expected, Grid
 
 REFUSED = "refused: "
 
@@ -43,60 +44,36 @@ def check(
     offset: every operand starts this many elements past an aligned address.
     in_place: C is D.
     broadcast: the operands, of "abc", whose batch entries are all one matrix.
-    bare: the call passes no bias, scale, E or amax.
+    bare: the call passes no optional operand.
     repeatable: a second run must give the same bits.
     """
-    problem = kernel.problem
-    size = case.size.full(problem)
-    random = np.random.default_rng(seed)
-    epilogue = Epilogue.draw(problem, case, random)
-    epilogue = replace(
-        epilogue,
-        alpha=epilogue.alpha if alpha is None else alpha,
-        beta=epilogue.beta if beta is None else beta,
-        vectors={} if bare else epilogue.vectors,
-    )
+    problem, op, random = kernel.problem, operation(kernel.problem.op), np.random.default_rng(seed)
+    call = op.trial_call(problem, case, False)
+    changes: dict[str, Any] = {"alpha": alpha, "beta": beta} | {f"stride_{name}": 0 for name in broadcast}
+    if in_place:
+        changes |= {"size": call.size._replace(ldc=call.size.ldd), "stride_c": call.stride_d}
+    call = call._replace(**{name: value for name, value in changes.items() if value is not None})
+    call = call._replace(bias_type=None) if bare else call
+    operands = [one for one in op.operands(problem, call) if not (bare and one.optional)]
+    values = {one.name: one.draw(random, one.shape) for one in operands if one.draw}
+    expected = op.expect(problem, call, Inputs(operands, values, Grid.whole))
+    homes = {one.name: one.within if in_place and one.within else one.name for one in operands}
     with closing(Arena(device)) as arena:
-        trial = _Trial(arena, replace(problem, aux=None, amax=False) if bare else problem, offset)
-        call = trial.lay_out(size._replace(ldc=size.ldd) if in_place else size, epilogue, random, in_place, broadcast)
+        own = [one for one in operands if homes[one.name] == one.name]
+        buffers = {one.name: Guarded(arena, one.dtype, one.shape, one.ld, offset) for one in own}
+        contents = {homes[name]: each for name, each in values.items()}
+        for name, buffer in buffers.items():
+            buffer.write(contents.get(name))
+        trial = _Trial(arena, buffers, {one.name: expected[one.name] for one in operands if one.written})
+        call = call.at({name: buffers[home].address for name, home in homes.items()})
         return trial.run(kernel, call, 2 if repeatable else 1)
 
 
 class _Trial:
-    """The buffers of one check, keyed by their fields of `Call`."""
+    """The buffers of one check, by their operands' names."""
 
-    def __init__(self, arena: Arena, problem: ProblemType, offset: int):
-        self.arena, self.problem, self.offset = arena, problem, offset
-        self.buffers: dict[str, Guarded] = {}
-        self.expected: dict[str, Expected] = {}
-
-    def lay_out(
-        self, size: Size, epilogue: Epilogue, random: np.random.Generator, in_place: bool, broadcast: str
-    ) -> Call:
-        problem, (m, n, batch, k) = self.problem, size[:4]
-        count = {name: 1 if name in broadcast and not (in_place and name == "c") else batch for name in "abcd"}
-        data = Distribution.of(problem, k)
-        a = data.draw(random, (count["a"], m, k), problem.a, problem.mac_a)
-        b = data.draw(random, (count["b"], k, n), problem.b, problem.mac_b)
-        c = addends(random, (count["c"], m, n), problem.dest) if epilogue.beta else None
-        product = factor(a, problem.mac_a, problem.conj_a) @ factor(b, problem.mac_b, problem.conj_b)
-        self.expected = expect(problem, k, Grid.whole(size), np.broadcast_to(product, (batch, m, n)), c, epilogue)
-
-        self._input("a", problem.a, a.mT if problem.trans_a else a, size.lda)
-        self._input("b", problem.b, b.mT if problem.trans_b else b, size.ldb)
-        self._buffer("d", problem.dest, (batch, m, n), size.ldd).write(c if in_place else None)
-        if not in_place:
-            self._buffer("c", problem.dest, (count["c"], m, n), size.ldc).write(c)
-        if problem.aux:
-            self._buffer("aux", problem.aux, (batch, m, n), size.ldd).write()
-        if problem.amax:
-            self._input("amax", DataType.F32, np.zeros((1, 1, 1)))
-        for name, vector in epilogue.vectors.items():
-            self._input(name, DataType.named(vector.dtype.name), vector[None, :, None])
-
-        strides = [s if count[name] == batch else 0 for name, s in zip("abcd", size.strides(problem), strict=True)]
-        addresses = {"c": self.buffers["d"].address} | {name: each.address for name, each in self.buffers.items()}
-        return epilogue.call(size, strides, addresses)
+    def __init__(self, arena: Arena, buffers: dict[str, Guarded], expected: Mapping[str, Expected]):
+        self.arena, self.buffers, self.expected = arena, buffers, expected
 
     def run(self, kernel: Kernel, call: Call, runs: int) -> str | None:
         device, family = self.arena.device, launcher(kernel.solution.family)
@@ -134,55 +111,14 @@ class _Trial:
                 return fault
         return None
 
-    def _buffer(self, name: str, dtype: DataType, shape: tuple[int, int, int], ld: int) -> Guarded:
-        self.buffers[name] = Guarded(self.arena, dtype, shape, ld, self.offset)
-        return self.buffers[name]
-
-    def _input(self, name: str, dtype: DataType, values: np.ndarray, ld: int = 0) -> None:
-        batch, rows, columns = values.shape
-        self._buffer(name, dtype, (batch, rows, columns), ld).write(values)
-
 
 def edge_cases(problem: ProblemType, solution: Solution) -> list[Case]:
-    """Small cases around the solution's tile and K step that its predicates allow, with every run-time choice."""
-    activations = cycle(
-        (Activation.RELU, Activation.NONE, Activation.GELU) if problem.activation else (Activation.NONE,)
-    )
-    bias_types = cycle((*problem.bias_types, None) if problem.bias else (None,))
-    sides = (problem.bias, problem.alpha_vector)
-    cases = []
-    for index, size in enumerate(_edge_sizes(problem, solution)):
-        along_n = 2 in sides or (3 in sides and 1 not in sides and index % 4 < 2)
-        cases.append(Case(size, problem.use_beta and index % 2 == 1, next(activations), next(bias_types), along_n))
-    return cases
+    """The operation's edge cases that the solution's predicates allow."""
 
+    def takes(size: Size) -> bool:
+        return not launcher(solution.family).refusal(problem, solution, nominal_call(problem, size, True))
 
-def _edge_sizes(problem: ProblemType, solution: Solution) -> list[Size]:
-    """Each size comes with odd leading dimensions if the solution takes those, or else with aligned ones."""
-    m, n, step = solution.tile_m, solution.tile_n, solution.depth_u
-    batch = 2 if problem.batched else 1
-    deep = step * (max(solution.split_k, solution.stages) + 1)
-    sizes = [
-        Size(1, 1, 1, 1),
-        Size(m, n, 1, step),
-        Size(m + 1, n + 1, 1, step + 1),
-        Size(max(m - 1, 1), max(n - 1, 1), batch, max(2 * step - 1, 1)),
-        Size(16, 16, batch, 0),
-        Size(37, 1, 1, deep + 3),
-        Size(1, 29, batch, 13),
-        Size(m + 16, 3, batch, deep),
-        Size(m + 16, n + 16, 1, deep + 16),
-    ]
-    allowed = []
-    for size in sizes:
-        packed = size.full(problem)
-        odd = Size(*size[:4], *((ld + 2) | 1 for ld in packed[4:]))
-        aligned = Size(*size[:4], *(ld // 16 * 16 + 16 for ld in packed[4:]))
-        for choice in (aligned, odd) if size.m % 16 == 0 else (odd, aligned):
-            if not launcher(solution.family).refusal(problem, solution, nominal_call(problem, choice, True)):
-                allowed.append(choice)
-                break
-    return allowed
+    return operation(problem.op).edge_cases(problem, solution, takes)
 
 
 def check_edges(device: Device, kernel: Kernel) -> str | None:

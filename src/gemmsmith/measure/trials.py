@@ -15,7 +15,7 @@ from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.families import launcher
 from gemmsmith.measure.check import check_edges
-from gemmsmith.measure.operands import Operands
+from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.timing import Effort, Rotation, Timer, interleave, remark
 
 LOADED_OBJECTS = 256
@@ -44,7 +44,7 @@ class Trials:
 
     def __init__(self, device: Device, running: Callable[[int | None], None], rotating_bytes: int | None = None):
         self.device, self._running, self._rotating_bytes = device, running, rotating_bytes
-        self._operands: dict[tuple[ProblemType, Case], Operands] = {}
+        self._copies: dict[tuple[ProblemType, Case], Copies] = {}
         self._loaded: dict[str, CodeObject] = {}
 
     def edges(self, kernels: Sequence[Kernel]) -> str | None:
@@ -64,7 +64,7 @@ class Trials:
         self._keep_loaded(kernels)
         entrants = [_Entrant(index, kernel) for index, kernel in enumerate(kernels)]
         try:
-            self._operands_of(problem, case)
+            self._copies_of(problem, case)
         except DeviceError as error:
             self.device.synchronize()
             for entrant in entrants:
@@ -73,7 +73,7 @@ class Trials:
             limit = deadline if final else min(deadline, time.monotonic() + HEAT_SECONDS)
             entrants = list(self._admit(entrants, case, effort.sample_seconds, 1 if final else effort.rounds, limit))
             if right := [entrant for entrant in entrants if entrant.status is Status.OK]:
-                self._time(right, self._operands_of(problem, case), effort, deadline, best)
+                self._time(right, self._copies_of(problem, case), effort, deadline, best)
             for entrant in right if final else ():
                 self._check(entrant, case)  # a race between workgroups may show only on a warm device
         self._running(None)
@@ -96,27 +96,27 @@ class Trials:
 
     def _check(self, entrant: _Entrant, case: Case) -> None:
         kernel, info = entrant.kernel, self.device.info
-        operands, family = self._operands_of(kernel.problem, case), launcher(kernel.solution.family)
-        if reason := family.refusal(kernel.problem, kernel.solution, operands.calls[0]):
+        copies, family = self._copies_of(kernel.problem, case), launcher(kernel.solution.family)
+        if reason := family.refusal(kernel.problem, kernel.solution, copies.calls[0]):
             entrant.status, entrant.detail = Status.REFUSED, reason
             return
-        needed = family.workspace(kernel.problem, kernel.solution, operands.calls[0], info.compute_units)
+        needed = family.workspace(kernel.problem, kernel.solution, copies.calls[0], info.compute_units)
         if needed > WORKSPACE_SHARE * info.memory_bytes:
             entrant.status, entrant.detail = Status.REFUSED, f"it needs {needed >> 20} MiB of workspace"
             return
-        operands.workspace(needed)
-        operands.poison()
+        copies.workspace(needed)
+        copies.poison()
         try:
-            with self._charged(entrant), closing(self.device.stopwatch(self._plan(kernel, operands, 0))) as watch:
+            with self._charged(entrant), closing(self.device.stopwatch(self._plan(kernel, copies, 0))) as watch:
                 entrant.first = watch.run()
         except DeviceError as error:
             entrant.status, entrant.detail = Status.CRASHED, str(error)
             self._survive(error)
         else:
-            if fault := operands.mismatch():
+            if fault := copies.mismatch():
                 entrant.status, entrant.detail = Status.WRONG, fault
         if entrant.status is not Status.OK:
-            self._operands.pop((kernel.problem, case)).close()  # it may have written to the inputs
+            self._copies.pop((kernel.problem, case)).close()  # it may have written to the inputs
 
     def _survive(self, error: DeviceError) -> None:
         try:
@@ -124,28 +124,26 @@ class Trials:
         except DeviceError:
             raise error from None
 
-    def _time(
-        self, entrants: Sequence[_Entrant], operands: Operands, effort: Effort, deadline: float, best: float
-    ) -> None:
+    def _time(self, entrants: Sequence[_Entrant], copies: Copies, effort: Effort, deadline: float, best: float) -> None:
         for entrant in entrants:  # the workspace takes its final size before any launch is planned
-            self._plan(entrant.kernel, operands, 0)
-        rotation = Rotation(len(operands.calls), graphs=self.device.info.arch != "host")
+            self._plan(entrant.kernel, copies, 0)
+        rotation = Rotation(len(copies.calls), graphs=self.device.info.arch != "host")
         rotation.next = 1
         with ExitStack() as stack:
             timers = {}
             for entrant in entrants:
                 with self._charged(entrant):
-                    timer = self._timer(entrant, operands, rotation, effort)
+                    timer = self._timer(entrant, copies, rotation, effort)
                 stack.callback(timer.close)
                 timers[entrant.index] = partial(self._sample, entrant, timer)
             samples = interleave(timers, effort, deadline, best)
         for entrant in entrants:
             entrant.samples = samples[entrant.index]
 
-    def _timer(self, entrant: _Entrant, operands: Operands, rotation: Rotation, effort: Effort) -> Timer:
-        plan = cache(partial(self._plan, entrant.kernel, operands))
+    def _timer(self, entrant: _Entrant, copies: Copies, rotation: Rotation, effort: Effort) -> Timer:
+        plan = cache(partial(self._plan, entrant.kernel, copies))
         return Timer(
-            lambda copies: self.device.stopwatch([launch for copy in copies for launch in plan(copy)]),
+            lambda order: self.device.stopwatch([launch for copy in order for launch in plan(copy)]),
             rotation,
             effort.sample_seconds,
             entrant.first,
@@ -162,24 +160,24 @@ class Trials:
         yield
         entrant.spent += time.monotonic() - started
 
-    def _plan(self, kernel: Kernel, operands: Operands, copy: int) -> tuple[Launch, ...]:
-        family, call = launcher(kernel.solution.family), operands.calls[copy]
+    def _plan(self, kernel: Kernel, copies: Copies, copy: int) -> tuple[Launch, ...]:
+        family, call = launcher(kernel.solution.family), copies.calls[copy]
         needed = family.workspace(kernel.problem, kernel.solution, call, self.device.info.compute_units)
-        return family.launches(kernel, call._replace(workspace=operands.workspace(needed)), self.device)
+        return family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)
 
-    def _operands_of(self, problem: ProblemType, case: Case) -> Operands:
+    def _copies_of(self, problem: ProblemType, case: Case) -> Copies:
         """Recent cases stay on the device, since a search comes back to them."""
-        operands = self._operands.pop((problem, case), None)
-        if operands is None:
+        copies = self._copies.pop((problem, case), None)
+        if copies is None:
             self._running(None)
             info = self.device.info
             room = (KEPT_HOST_BYTES if info.arch == "host" else info.memory_bytes // 4) - case.size.traffic(problem)
-            kept = self._operands
+            kept = self._copies
             while kept and (len(kept) >= KEPT_CASES or sum(each.nbytes for each in kept.values()) > room):
                 kept.pop(next(iter(kept))).close()
-            operands = Operands(self.device, problem, case, self._rotating_bytes)
-        self._operands[problem, case] = operands
-        return operands
+            copies = Copies(self.device, problem, case, self._rotating_bytes)
+        self._copies[problem, case] = copies
+        return copies
 
     def _keep_loaded(self, kernels: Sequence[Kernel]) -> None:
         wanted = {code.sha256: code for kernel in kernels for code in kernel.objects}

@@ -16,7 +16,7 @@ from gemmsmith.core.problem import ProblemType, Shape
 from gemmsmith.devices.base import Launch
 from gemmsmith.devices.gpu import Gpu, GraphStopwatch
 from gemmsmith.families import launcher
-from gemmsmith.measure.operands import Operands
+from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.timing import SCREEN, Effort, Rotation, Timer, interleave
 from gemmsmith.peers.cublaslt import CublasLt
 from gemmsmith.peers.pytorch import Enqueue, TorchPeer
@@ -96,7 +96,7 @@ class _Track:
     """One shape's operands, on which contenders are checked and timed."""
 
     def __init__(self, gpu: Gpu, shape: Shape):
-        self._gpu, self.operands = gpu, Operands(gpu, shape.problem, shape.case)
+        self._gpu, self.operands = gpu, Copies(gpu, shape.problem, shape.case)
         self._rotation = Rotation(len(self.operands.calls), graphs=True)
         self.close = self.operands.close
 

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.problem import Shape
-from gemmsmith.measure.reference import activate
+from gemmsmith.ops.activations import activate
 from gemmsmith.runtime.library import Library
 
 ROUNDS = 11

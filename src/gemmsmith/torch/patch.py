@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.measurement import noise_of
 from gemmsmith.devices.base import Stopwatch
-from gemmsmith.measure.operands import MAX_COPIES
+from gemmsmith.measure.copies import MAX_COPIES
 from gemmsmith.measure.timing import FINAL, Rotation, Timer, interleave
 from gemmsmith.runtime.library import Library
 from gemmsmith.torch.layers import TunedLinear

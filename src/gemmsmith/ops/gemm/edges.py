@@ -1,0 +1,50 @@
+"""Small cases around a solution's tile and K step, with every run-time choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import cycle
+
+from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.core.solution import Solution
+
+ACTIVATIONS = (Activation.RELU, Activation.NONE, Activation.GELU)
+
+
+def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size], bool]) -> list[Case]:
+    activations = [one for one in ACTIVATIONS if one in problem.activations]
+    return list(varied(problem, padded(problem, edge_sizes(problem, solution), takes), activations))
+
+
+def edge_sizes(problem: ProblemType, solution: Solution) -> list[Size]:
+    m, n, step = solution.tile_m, solution.tile_n, solution.depth_u
+    batch = 2 if problem.batched else 1
+    deep = step * (max(solution.split_k, solution.stages) + 1)
+    return [
+        Size(1, 1, 1, 1),
+        Size(m, n, 1, step),
+        Size(m + 1, n + 1, 1, step + 1),
+        Size(max(m - 1, 1), max(n - 1, 1), batch, max(2 * step - 1, 1)),
+        Size(16, 16, batch, 0),
+        Size(37, 1, 1, deep + 3),
+        Size(1, 29, batch, 13),
+        Size(m + 16, 3, batch, deep),
+        Size(m + 16, n + 16, 1, deep + 16),
+    ]
+
+
+def padded(problem: ProblemType, sizes: Iterable[Size], takes: Callable[[Size], bool]) -> Iterator[Size]:
+    """Each size comes with odd leading dimensions if the solution takes those, or else with aligned ones."""
+    for size in sizes:
+        packed = size.full(problem)
+        odd = Size(*size[:4], *((ld + 2) | 1 for ld in packed[4:]))
+        aligned = Size(*size[:4], *(ld // 16 * 16 + 16 for ld in packed[4:]))
+        yield from [*filter(takes, (aligned, odd) if size.m % 16 == 0 else (odd, aligned))][:1]
+
+
+def varied(problem: ProblemType, sizes: Iterable[Size], activations: Iterable[Activation]) -> Iterator[Case]:
+    bias_types = (*problem.bias_types, None) if problem.bias else (None,)
+    sides = (problem.bias, problem.alpha_vector)
+    for index, (size, activation, bias_type) in enumerate(zip(sizes, cycle(activations), cycle(bias_types))):
+        along_n = 2 in sides or (3 in sides and 1 not in sides and index % 4 < 2)
+        yield Case(size, problem.use_beta and index % 2 == 1, activation, bias_type, along_n)
