@@ -50,7 +50,7 @@ def test_a_right_kernel_passes_every_edge_case(monkeypatch, name):
 @pytest.mark.parametrize("activation", Activation)
 @pytest.mark.parametrize("dtype", [T.BF16, T.F32, T.F64])
 def test_each_activation_passes_and_a_missing_bias_shows_through_it(verdict, dtype, activation):
-    problem = ProblemType.of(dtype, bias=1, bias_types=(dtype,), activation=True)
+    problem = ProblemType.of(dtype, bias=1, bias_types=(dtype,), activation=True, more_activations=True)
     case = Case(Size(33, 17, 2, 300), True, activation, dtype)
     assert verdict(problem, case) is None
     assert "is allowed" in verdict(problem, case, "forgets the bias")

@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import NormalDist
 
 import ml_dtypes
 import numpy as np
@@ -162,6 +163,9 @@ def activation(x, function, p, q):
             Activation.RELU: lambda: x.clip(0),
             Activation.SIGMOID: lambda: 1 / (1 + np.exp(-x)),
             Activation.TANH: lambda: q * np.tanh(p * x),
+            Activation.SWISH: lambda: x / (1 + np.exp(-p * x)),
+            Activation.CLAMP: lambda: x.clip(p, q),
+            Activation.GELU_ERF: lambda: x * np.vectorize(NormalDist().cdf)(x).astype(x.dtype),
         }[function]()
 
 
@@ -195,10 +199,19 @@ def gemm(problem, call, fault):
     e = call.alpha * scale * product(problem, call, fault)
     if fault != "forgets the bias":
         e = e + vector(call.bias, side, 0, call.bias_type)
+    m, addend = problem.rows(m), 0
     if call.beta or fault == "reads C when beta is 0":
         c = matrices(call.c, problem.dest, batch, m, n, ldc, call.stride_c)
-        e = e + call.beta * vector(call.scale_c, "") * c.astype(problem.scalar.numpy)
-    activated = activation(e, call.activation, *call.activation_arguments)
+        addend = call.beta * vector(call.scale_c, "") * c.astype(problem.scalar.numpy)
+    e = np.roll(e, m, 1) if fault == "swaps gate and up" else e
+    e, up = (e[:, :m], e[:, m:]) if problem.gated else (e, 1)
+    if problem.op == "gemm" or fault == "adds the residual first":
+        e, addend = e + addend, 0
+    function = Activation[fault.removeprefix("applies ")] if fault.startswith("applies ") else call.activation
+    activated = activation(e, function, *call.activation_arguments)
+    if fault == "approximates tanh":  # as far off as sm_90's instruction may be
+        activated = e * (0.5 + 0.5 * np.tanh(call.activation_arguments[0] * e / 2) * (1 + 2.0**-11))
+    activated = activated * up + addend
     if call.aux:
         matrices(call.aux, problem.aux, batch, m, n, ldd, call.stride_d)[...] = convert(e, problem.aux)
     if call.amax:

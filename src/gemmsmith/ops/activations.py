@@ -10,7 +10,8 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, ProblemType
 
-TRANSCENDENTAL = (Activation.GELU, Activation.GELUSCALING, Activation.SIGMOID, Activation.TANH)
+BOUNDED = (Activation.SIGMOID, Activation.TANH)
+TRANSCENDENTAL = (*BOUNDED, Activation.GELU, Activation.GELUSCALING, Activation.SWISH, Activation.GELU_ERF)
 
 
 def activate(x: np.ndarray, function: Activation, p: float, q: float) -> np.ndarray:
@@ -31,6 +32,12 @@ def activate(x: np.ndarray, function: Activation, p: float, q: float) -> np.ndar
             return 0.5 + 0.5 * np.tanh(x / 2)
         case Activation.TANH:
             return q * np.tanh(p * x)
+        case Activation.SWISH:
+            return x * activate(p * x, Activation.SIGMOID, p, q)
+        case Activation.CLAMP:
+            return np.minimum(np.maximum(x, p), q)
+        case Activation.GELU_ERF:
+            return 0.5 * x * (1 + np.vectorize(math.erf, [float])(x / math.sqrt(2)))
     return x
 
 
@@ -42,6 +49,5 @@ def activated(problem: ProblemType, call: Call, x: np.ndarray, error: np.ndarray
     error = np.maximum(np.abs(low - value), np.abs(high - value))
     if call.activation in TRANSCENDENTAL:  # hardware's approximate tanh will do where D is as coarse
         coarse = 2.0**-10 if problem.dest.bytes < 4 else 32 * (problem.scalar.roundoff or DataType.F32.roundoff)
-        bounded = call.activation in (Activation.SIGMOID, Activation.TANH)
-        error = error + coarse * (1 if bounded else np.abs(x))
+        error = error + coarse * (1 if call.activation in BOUNDED else np.abs(x))
     return value, error

@@ -14,7 +14,7 @@ from gemmsmith.ops.base import Operand
 from gemmsmith.ops.draws import Distribution, Values, addends, scales
 
 ACTIVATION_ARGUMENTS = (0.25, 1.5)
-SATURATING = (Activation.CLIPPEDRELU, Activation.SIGMOID, Activation.TANH)
+SATURATING = (Activation.CLIPPEDRELU, Activation.SIGMOID, Activation.TANH, Activation.CLAMP)
 
 
 def unsupported(problem: ProblemType) -> str | None:
@@ -88,5 +88,5 @@ def _scalars(problem: ProblemType, case: Case, timed: bool) -> tuple[complex, co
     scale = 2.0 ** round(math.log2(wanted / spread))
     if timed:
         narrow = problem.dest.bytes == 1 or (problem.aux and problem.aux.bytes == 1) or spread > 4096
-        return (scale if narrow or case.activation in SATURATING else 1.0), 1.0
+        return (scale if narrow or problem.gated or case.activation in SATURATING else 1.0), 1.0
     return (scale * (1.25 - 0.5j), -0.75 + 0.25j) if problem.scalar.is_complex else (scale * 1.25, -0.75)

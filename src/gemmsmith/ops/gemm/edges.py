@@ -12,8 +12,9 @@ ACTIVATIONS = (Activation.RELU, Activation.NONE, Activation.GELU)
 
 
 def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size], bool]) -> list[Case]:
-    activations = [one for one in ACTIVATIONS if one in problem.activations]
-    return list(varied(problem, padded(problem, edge_sizes(problem, solution), takes), activations))
+    sizes = list(padded(problem, edge_sizes(problem, solution), takes))
+    cases = list(varied(problem, sizes, ACTIVATIONS if problem.activation else [Activation.NONE]))
+    return cases + [Case(sizes[-1], activation=one) for one in problem.activations if one > Activation.TANH and sizes]
 
 
 def edge_sizes(problem: ProblemType, solution: Solution) -> list[Size]:
