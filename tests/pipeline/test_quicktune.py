@@ -50,8 +50,9 @@ def quicktune(tmp_path_factory, corpus):
         "RECORDED": corpus / "logs/hipblaslt-bench-readme.stdout.txt",
     }
 
-    def run():
-        return gemmsmith("quicktune", "app.log", "out", "--engine", "hipblaslt", "--swizzleA", cwd=folder, **variables)
+    def run(log="app.log", out="out", status=0):
+        words = "quicktune", log, out, "--engine", "hipblaslt", "--swizzleA"
+        return gemmsmith(*words, cwd=folder, status=status, **variables)
 
     return folder, run(), run
 
@@ -109,3 +110,10 @@ def test_a_longer_log_times_only_its_new_problem(quicktune):
     run()
     assert len(calls(folder, 7)) == len((folder / "calls.jsonl").read_text().splitlines()) == 8
     assert len(table(folder / "out/tuning_result.csv")) == 7
+
+
+def test_with_no_tuned_time_the_status_is_1(quicktune):
+    folder, _, run = quicktune
+    (folder / "failing.log").write_text(LOG[4])
+    assert "no problem got a tuned time" in run("failing.log", "failed", status=1)
+    assert [row["status"] for row in table(folder / "failed/tuning_result.csv")] == ["TUNING_FAILED"]

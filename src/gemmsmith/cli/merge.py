@@ -7,7 +7,8 @@ from pathlib import Path
 
 from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.errors import InputError
-from gemmsmith.formats.tensile.logic import read_logic, write_logic
+from gemmsmith.formats.rewriting import rewrite_text
+from gemmsmith.formats.tensile.logic import logic_text, read_logic
 from gemmsmith.tools.merge import merge
 
 _SIDES = {"a": 0, "first": 0, "b": 1, "second": 1}
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     except InputError as error:
         raise error.at(f"{arguments.a} and {arguments.b}") from None
     out = arguments.out / arguments.a.name if arguments.out.is_dir() else arguments.out
-    write_logic(out, logic)
+    rewrite_text(out, logic_text(logic), like=out if out.exists() else arguments.a)
     for note in notes:
         print(f"note: {note}")
     print(f"{out}: {len(logic.rows)} sizes ({taken[0]} from A, {taken[1]} from B), {len(logic.solutions)} solutions")

@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 
 from gemmsmith.cli.workflow import add_options, run_workflow
-from gemmsmith.core.errors import InputError
+from gemmsmith.core.errors import GemmsmithError, InputError
+from gemmsmith.pipeline.steps.quicktune.results import read_rows
 from gemmsmith.pipeline.tree import OutputTree
 
 _OF_THE_BENCH = ("requested_solution", "cold_iters", "iters", "swizzleA", "timeout")
@@ -40,6 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
     config = {name: given.get(name) for name in ("dtype", "device", *_OURS)}
     options = {name: given[name] for name in ("engine", *_OF_THE_BENCH) if name in given}
     status = run_workflow(arguments, arguments.out, config | {"tuning": [str(arguments.log)], "quicktune": options})
-    if not status and not arguments.dry_run:
-        print(OutputTree(arguments.out).savings.read_text(), end="")
-    return status
+    if status or arguments.dry_run:
+        return status
+    tree = OutputTree(arguments.out)
+    print(tree.savings.read_text(), end="")
+    if all(row.tuned.microseconds is None for row in read_rows(tree)):
+        raise GemmsmithError(f"no problem got a tuned time. The notes in {tree.tuning_result} say why.")
+    return 0

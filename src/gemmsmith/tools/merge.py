@@ -74,10 +74,18 @@ def _check_mergeable(a: Logic, b: Logic, prefer: int | None) -> None:
     classic = [logic.dialect is Dialect.CLASSIC for logic in (a, b)]
     if any(classic) and not all(classic) and not all(_is_ours(logic) for logic in (a, b)):
         raise InputError("one file is Classic and the other Lite, whose solutions mean different things")
+    if len(_makers(a) | _makers(b)) > 1 and prefer is None:
+        cause = "the result would mix gemmsmith's kernels with Tensile's, and Tensile cannot build a file that does"
+        raise InputError(cause, "Keep the files apart, or insist with --prefer a or --prefer b.")
     if compute_units(a) != compute_units(b) and prefer is None:
         raise InputError(
             f"the files are for devices of {compute_units(a)} and {compute_units(b)} compute units", _PREFER
         )
+
+
+def _makers(logic: Logic) -> set[bool]:
+    """For each solution, whether it is gemmsmith's. A file with none belongs to whoever wrote it."""
+    return {bool(keys.get("KernelFamily")) for keys in logic.solutions} or {bool(logic.provenance)}
 
 
 def _is_ours(logic: Logic) -> bool:

@@ -14,6 +14,8 @@ def incomparable(a: Logic, b: Logic) -> str | None:
     first, second = speed_basis(a), speed_basis(b)
     if "Sources" in a.speed_provenance or "Sources" in b.speed_provenance:
         return "one file is a merge of unlike sources"
+    if all(str(each["generator"]).startswith("gemmsmith ") for each in (first, second)):
+        del first["generator"]  # our versions time alike
     if None in (first["unit"], second["unit"]):
         del first["unit"]
     return "; ".join(f"{key} {first[key]} against {second[key]}" for key in first if first[key] != second[key]) or None

@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import difflib
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
+from gemmsmith.core.processes import forked_pool
 from gemmsmith.formats import yaml_io
+from gemmsmith.formats.rewriting import rewrite_text
 from gemmsmith.formats.tensile import parameters
 from gemmsmith.formats.tensile.dialect import Dialect, version_numbers
-from gemmsmith.formats.tensile.logic import Logic, find_logic_files, logic_text, parse_logic, write_logic
+from gemmsmith.formats.tensile.logic import Logic, find_logic_files, logic_text, parse_logic
 from gemmsmith.formats.tensile.solution_keys import geometry, isa_of
 from gemmsmith.formats.tensile.values import Keys
 from gemmsmith.formats.text import read_text
@@ -46,10 +47,12 @@ class Update:
             paths = [path for path in paths if self.output.resolve() not in path.resolve().parents]
         if not paths:
             raise InputError("there is no .yaml file in this folder or below it", "Check the path.", self.source)
+        if not self.output:
+            paths = _once_each(paths)
         if min(jobs, len(paths)) == 1:
             yield from map(self._file, paths)
             return
-        with ProcessPoolExecutor(min(jobs, len(paths))) as pool:
+        with forked_pool(min(jobs, len(paths))) as pool:
             yield from pool.map(self._file, paths)
 
     def _file(self, path: Path) -> Outcome:
@@ -76,13 +79,21 @@ class Update:
             return Outcome(path, "current")
         rewritten = logic_text(fresh)
         if not self.dry_run:
-            write_logic(target, rewritten)
+            rewrite_text(target, rewritten, like=path)
         if not self.diff:
             return Outcome(path, "updated")
         lines = difflib.unified_diff(
             text.splitlines(), rewritten.splitlines(), str(path), str(target), lineterm="", n=1
         )
         return Outcome(path, "updated", "\n".join(lines))
+
+
+def _once_each(paths: list[Path]) -> list[Path]:
+    """Links give one file several names, and two processes must not write it at once."""
+    first: dict[object, Path] = {}
+    for path in paths:
+        first.setdefault((path.stat().st_dev, path.stat().st_ino) if path.exists() else path, path)
+    return list(first.values())
 
 
 def updated(logic: Logic) -> Logic:

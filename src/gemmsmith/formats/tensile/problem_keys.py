@@ -122,6 +122,7 @@ def keys_of_problem(problem: ProblemType, dialect: Dialect = Dialect.LITE5) -> d
             "UseE": problem.aux is not None,
             "DataTypeE": (problem.aux or problem.dest).letter,
             "OutputAmaxD": problem.amax,
+            "DataTypeAmaxD": "S" if problem.amax else None,
             "SupportUserArgs": False,
         }
     if dialect is Dialect.LITE5:
@@ -220,7 +221,8 @@ def _types(keys: Keys, dialect: Dialect) -> dict[str, Any]:
     if dialect is Dialect.CLASSIC:
         return types
     inputs = dict.fromkeys(("DataTypeA", "DataTypeB"), types["DataType"])
-    types = inputs | {"DataTypeE": dest, "ActivationComputeDataType": types["ComputeDataType"]} | types
+    computed = dict.fromkeys(("ActivationComputeDataType", "DataTypeAmaxD"), types["ComputeDataType"])
+    types = inputs | {"DataTypeE": dest} | computed | types
     listed = keys.get("BiasDataTypeList") or (_default_bias_types(types, dialect) if keys.get("UseBias") else [])
     if not isinstance(listed, list):
         raise wrong_value("BiasDataTypeList", listed, "a list of types")
