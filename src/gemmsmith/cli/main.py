@@ -11,6 +11,7 @@ from types import MappingProxyType
 
 from gemmsmith import __version__
 from gemmsmith.core.errors import FORMAT, GemmsmithError, exit_status
+from gemmsmith.core.processes import interrupts_held
 
 # Each is a module here with `configure(parser)` and `run(arguments) -> int`. Only the one asked for is imported.
 SUBCOMMANDS = MappingProxyType(
@@ -33,19 +34,9 @@ SUBCOMMANDS = MappingProxyType(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="gemmsmith", description="Find the fastest GEMM kernel for each shape.")
-    parser.add_argument("--version", action="version", version=f"gemmsmith {__version__}")
-    subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
-    for name, summary in SUBCOMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
-            module = importlib.import_module(f"gemmsmith.cli.{name}")
-            module.configure(subparser)
-            subparser.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
-    logging.basicConfig(format=FORMAT)
     try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        logging.basicConfig(format=FORMAT)
         return arguments.run(arguments)
     except BrokenPipeError:
         return 1
@@ -54,3 +45,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return exit_status(error)
     except KeyboardInterrupt:
         return 130
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="gemmsmith", description="Find the fastest GEMM kernel for each shape.")
+    parser.add_argument("--version", action="version", version=f"gemmsmith {__version__}")
+    subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    for name, summary in SUBCOMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            with interrupts_held():  # numpy turns one into an ImportError
+                module = importlib.import_module(f"gemmsmith.cli.{name}")
+            module.configure(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser.parse_args(words)

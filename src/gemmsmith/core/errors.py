@@ -44,6 +44,10 @@ class CompileError(GemmsmithError):
     """One kernel did not compile, or needs more than the device has. It costs that kernel, not the run."""
 
 
+class CompilerLost(CompileError):
+    """The compiler was killed, crashed or ran out of memory. That says nothing of the kernel, so it is never kept."""
+
+
 class DeviceError(GemmsmithError):
     """A driver call or a launch failed."""
 

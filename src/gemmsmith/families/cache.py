@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gemmsmith.core.errors import CompileError
+from gemmsmith.core.errors import CompileError, CompilerLost
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject, Kernel
 from gemmsmith.core.problem import ProblemType
@@ -27,6 +28,7 @@ from gemmsmith.formats.own.records import code_object_from, plain
 SALT = "0.1.0"  # of every key. Changing it discards all caches, so it does not follow the package's version
 COMPILE_SECONDS = 300
 NEARLY_FULL_BYTES = 8 << 20
+OUT_OF_MEMORY = re.compile("out of memory|memory exhausted|memory allocation fail|cannot allocate|bad_alloc", re.I)
 
 Compiled = CodeObject | CompileError
 
@@ -44,8 +46,8 @@ class KernelCache:
             record = json.loads((entry / "entry.json").read_bytes())
             if record["checksum"] != digest(json.dumps(record["result"])):
                 return None
-            if "error" in record["result"]:
-                return CompileError(record["result"]["error"])
+            if "refusal" in record["result"]:  # an entry of 0.1.0 with an "error" may be a kill, and is built again
+                return CompileError(record["result"]["refusal"])
             code = code_object_from(record["result"], entry)
             return code if digest(code.path.read_bytes()) == code.sha256 else None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
@@ -70,12 +72,14 @@ class KernelCache:
         missing = [source for source in wanted if source not in results]
         for name in {source.family for source in missing}:
             _toolchain(name, self.target)  # loads the compiler once, before the workers fork
-        outcomes = map_isolated(self.compile, missing, workers, COMPILE_SECONDS)
-        for done, (source, outcome) in enumerate(outcomes, 1):
-            crashed = f"the compiler crashed, or took over {COMPILE_SECONDS} s"
-            results[source] = CompileError(crashed) if isinstance(outcome, Crash) else outcome
+        again = []
+        for done, (source, outcome) in enumerate(map_isolated(self.compile, missing, workers, COMPILE_SECONDS), 1):
+            results[source] = _explained(outcome)
+            again += [source] * isinstance(outcome, CompilerLost)
             if tick:
                 tick(done, len(missing))
+        for source, outcome in map_isolated(self.compile, again, 1, COMPILE_SECONDS):  # alone, it has all the memory
+            results[source] = _explained(outcome)
         return {source: results[source] for source in wanted}
 
     def _entry(self, source: Source) -> Path:
@@ -94,9 +98,12 @@ class KernelCache:
             code = replace(family(source.family).build.compile(source, self.target, draft), abi=_abi(source))
             name = code.path.relative_to(draft)
             result, outcome = plain(replace(code, path=name)), replace(code, path=entry / name)
-        except CompileError as error:
+        except (CompileError, MemoryError) as error:
             _require_room(draft, Path(tempfile.gettempdir()))
-            result, outcome = {"error": str(error)}, error
+            if isinstance(error, CompilerLost | MemoryError) or OUT_OF_MEMORY.search(str(error)):
+                shutil.rmtree(draft)
+                return CompilerLost(str(error) or "the compiler ran out of memory")
+            result, outcome = {"refusal": str(error)}, error
         (draft / "entry.json").write_text(json.dumps({"result": result, "checksum": digest(json.dumps(result))}))
         shutil.rmtree(entry, ignore_errors=True)
         draft.rename(entry)
@@ -132,6 +139,11 @@ def assemble(
             return part
         objects.append(part)
     return Kernel(problem, solution, target.arch.name, tuple(objects))
+
+
+def _explained(outcome: Compiled | Crash) -> Compiled:
+    crashed = f"the compiler crashed, was killed, or took over {COMPILE_SECONDS} s"
+    return CompilerLost(crashed) if isinstance(outcome, Crash) else outcome
 
 
 def _abi(source: Source) -> int:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import TypeVar
+
+from gemmsmith.core.processes import forked_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,19 +45,14 @@ def map_isolated(
 def _attempt(
     function: Callable[[Item], Result], items: list[Item], workers: int, seconds: int, lost: list[Item]
 ) -> Iterator[tuple[Item, Result]]:
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(min(workers, len(items)), context, initializer=_end_with_parent)
     finished = set()
-    try:
+    # The pool may break while calls are still being submitted.
+    with suppress(BrokenProcessPool), forked_pool(min(workers, len(items))) as pool:
         futures = {pool.submit(_timed, function, item, seconds): index for index, item in enumerate(items)}
         for future in as_completed(futures):
             if not isinstance(future.exception(), BrokenProcessPool):
                 finished.add(futures[future])
                 yield items[futures[future]], future.result()
-    except BrokenProcessPool:
-        pass  # the pool broke while calls were still being submitted
-    finally:
-        pool.shutdown(cancel_futures=True)
     lost.extend(item for index, item in enumerate(items) if index not in finished)
 
 
@@ -67,12 +63,3 @@ def _timed(function: Callable[[Item], Result], item: Item, seconds: int) -> Resu
         return function(item)
     finally:
         signal.alarm(0)
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

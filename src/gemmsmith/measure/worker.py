@@ -22,6 +22,7 @@ from typing import Any
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError, GemmsmithError
 from gemmsmith.core.measurement import Status
+from gemmsmith.core.processes import interrupts_held
 from gemmsmith.devices.base import Device
 from gemmsmith.measure.trials import Trials
 
@@ -50,7 +51,7 @@ class Worker:
 
     def __init__(self, connect: Callable[[], Device], rotating_bytes: int | None = None):
         self._pipe, theirs = Pipe()
-        with theirs, tempfile.TemporaryFile() as shared:
+        with theirs, tempfile.TemporaryFile() as shared, interrupts_held():
             shared.write(PROGRESS.pack(0, -1))
             shared.flush()
             self._progress = mmap.mmap(shared.fileno(), PROGRESS.size)
@@ -146,6 +147,8 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _serve(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), PROGRESS.size))

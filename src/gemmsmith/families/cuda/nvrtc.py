@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from functools import cache
 
-from gemmsmith.core.errors import CompileError, ToolchainError
+from gemmsmith.core.errors import CompileError, CompilerLost, ToolchainError
 
 WHEEL = "nvidia-cuda-nvrtc"
+COMPILATION_ERROR = 6  # the only nvrtcResult that speaks of the source
 
 
 def version() -> str:
@@ -33,8 +34,10 @@ def compile_cubin(text: str, filename: str, options: Sequence[str]) -> tuple[byt
         words = (c_char_p * len(options))(*(option.encode() for option in options))
         failed = library.nvrtcCompileProgram(program, len(options), words)
         log = result("ProgramLog").rstrip(b"\0").decode()
-        if failed:
+        if failed == COMPILATION_ERROR:
             raise CompileError(f"NVRTC: {log.strip()[:2000]}")
+        if failed:
+            raise CompilerLost(f"NVRTC stopped with status {failed}: {log.strip()[:2000]}")
         return result("CUBIN"), log
     finally:
         library.nvrtcDestroyProgram(byref(program))

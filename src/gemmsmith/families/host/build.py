@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from gemmsmith.core.errors import CompileError, ToolchainError
+from gemmsmith.core.errors import CompileError, CompilerLost, ToolchainError
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target
@@ -20,6 +21,7 @@ SYMBOLS = {
     "driver": "gemmsmith_launch",
     "pool": "gemmsmith_threads",
 }
+DIAGNOSIS = re.compile(r"^\S+:\d+:\d+: error: .*", re.MULTILINE)  # only an error at a place is the source's fault
 REMEDY = "Install gcc 8 or clang 8 or newer, or name one with --c-compiler."
 
 
@@ -53,8 +55,10 @@ def compile(source: Source, target: Target, folder: Path) -> CodeObject:
     flags = () if source.role == "pool" else ISA_FLAGS[isa_of(target)]
     command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute())]
     result = subprocess.run(command, input=source.text, capture_output=True, text=True, errors="replace")
+    if result.returncode == 1 and (diagnosis := DIAGNOSIS.search(result.stderr)):
+        raise CompileError(diagnosis[0])
     if result.returncode:
-        raise CompileError(_first_error(result.stderr))
+        raise CompilerLost(f"the C compiler stopped with status {result.returncode}: {_first_error(result.stderr)}")
     return CodeObject(source.role, SYMBOLS[source.role], path, digest(path.read_bytes()))
 
 

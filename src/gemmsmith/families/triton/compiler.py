@@ -19,7 +19,7 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import ASTSource, make_backend
 
-from gemmsmith.core.errors import CompileError
+from gemmsmith.core.errors import CompileError, CompilerLost
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target
@@ -52,6 +52,8 @@ def lower(source: Source, target: Target) -> tuple[dict[str, Any], dict[str, Any
             with _errors_to(log):
                 stages, metadata = _run_stages(module, target)
         except (triton.TritonError, RuntimeError) as error:
+            if killed := re.search(r"`ptxas` (failed with error code (-\d+|1\d\d)|raised \w+)", str(error)):
+                raise CompilerLost(killed[0]) from error
             reported = re.search(r"error: (.*)", log.read_text())
             raise CompileError(reported[1] if reported else _root_cause(error)) from error
     made = [(list(one["block_size"]), (0, 32, 64, 128)[one["swizzle"]]) for one in metadata["tensordesc_meta"] or ()]
@@ -132,7 +134,8 @@ def _name(dtype: Any) -> str:
 def _root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
-    return str(error).strip().rpartition("\n")[2] or repr(error)
+    lines = str(error).strip().splitlines() or [repr(error)]
+    return next((line for line in lines if line.startswith("ptxas fatal")), lines[-1])
 
 
 def _amd_registers(assembly: str) -> tuple[int, int]:
