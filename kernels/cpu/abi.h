@@ -2,7 +2,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* D = activation(alpha op(A) op(B) + beta C + bias), column-major; D is m x n. */
+/* D = activation(alpha op(A) op(B) + beta C + bias), column-major; D is m x n.
+ * A linear layer adds beta C after the activation. If it is gated, the activation of the first m / 2 rows is multiplied
+ * by the other rows, and C and D have m / 2 rows. */
 typedef struct gemmsmith_call {
     int64_t m, n, batch, k;
     int64_t ldd, ldc, lda, ldb;
@@ -27,5 +29,8 @@ enum gemmsmith_activation {
     GEMMSMITH_LEAKYRELU,   /* x if x > 0, else p x */
     GEMMSMITH_RELU,
     GEMMSMITH_SIGMOID,
-    GEMMSMITH_TANH /* q tanh(p x) */
+    GEMMSMITH_TANH,  /* q tanh(p x) */
+    GEMMSMITH_SWISH, /* x sigmoid(p x). It and the next two need a problem type with MoreActivations */
+    GEMMSMITH_CLAMP, /* min(max(x, p), q) */
+    GEMMSMITH_GELU_ERF
 };

@@ -9,7 +9,7 @@
 
 #define THREAD_CYCLES 6000.0       /* the least work that pays for one more thread */
 #define MOST_PARTIALS (1L << 22)   /* elements; K is split less where the partial sums would be more */
-#define STAGE_ELEMENTS (1L << 16)  /* of a transposed result, summed in scratch memory at a time */
+#define STAGE_ELEMENTS (1L << 16)  /* of a result that is summed in scratch memory at a time */
 
 /* One of `ways` nearly equal parts of a length, cut at multiples of `unit`. */
 static range part_of(long length, long unit, long ways, long index) {
@@ -22,14 +22,31 @@ static long row_unit(const job *j) { return j->kernel->kind == DOT ? j->kernel->
 static long partial_pitch(const job *j) { return round_up(j->rows, LINE / REAL_BYTES); }
 static long partial_size(const job *j) { return partial_pitch(j) * j->columns; }
 
-static void finish_sums(const job *j, long entry, range rows, range columns, const real *sums, long pitch) {
-    const long height = rows.to - rows.from, width = columns.to - columns.from;
-    if (j->swap) finish_transposed(j->call, (patch){entry, columns.from, width, rows.from, height}, sums, pitch);
-    else finish(j->call, (patch){entry, rows.from, height, columns.from, width}, sums, pitch, j->call->alpha, j->call->beta);
+/* From a sum in scratch memory to that of a gated layer's second factor. */
+INLINE long up_offset(const job *j) {
+    return !GATED ? 0 : j->partials ? j->ways_depth * j->call->batch * partial_size(j) : STAGE_ELEMENTS;
 }
 
-/* Sums a share of the transposed result in scratch memory, piece by piece, and turns each piece into D. */
-static void multiply_swapped(const job *j, const share *s, real *stage) {
+/* A gated layer's share is summed twice: with the gate's rows of A, and with those that lie m / 2 further on. */
+INLINE void multiply_halves(const job *j, const share *s) {
+    multiply_share(j, s);
+    if (!GATED) return;
+    job second = {j->call, j->kernel, j->edge, j->pool, j->x, j->y, j->x_stride, j->y_stride, j->rows, j->columns,
+                  j->depth, j->mc, j->nc, j->kc, j->pack_x, j->pack_y, j->swap, j->look_ahead};
+    matrix *a = j->swap ? &second.y : &second.x;
+    share up = *s;
+    a->at += j->call->m / 2 * a->pitch, up.sums += up_offset(j);
+    multiply_share(&second, &up);
+}
+
+static void finish_sums(const job *j, long entry, range rows, range columns, const real *sums, long pitch) {
+    const long height = rows.to - rows.from, width = columns.to - columns.from, up = up_offset(j);
+    if (j->swap) finish_transposed(j->call, (patch){entry, columns.from, width, rows.from, height}, sums, pitch, up);
+    else finish(j->call, (patch){entry, rows.from, height, columns.from, width}, sums, pitch, up, j->call->alpha, j->call->beta);
+}
+
+/* Sums a share in scratch memory, piece by piece, and turns each piece into D. */
+static void multiply_staged(const job *j, const share *s, real *stage) {
     const long few_columns = MIN(s->columns.to - s->columns.from, 256);
     const long height = even_block(s->rows, STAGE_ELEMENTS / few_columns / 2, j->kernel->mr);
     share piece = *s;
@@ -41,7 +58,7 @@ static void multiply_swapped(const job *j, const share *s, real *stage) {
                 piece.entries = (range){entry, entry + 1};
                 piece.rows = (range){row, MIN(row + height, s->rows.to)};
                 piece.columns = (range){column, MIN(column + width, s->columns.to)};
-                multiply_share(j, &piece);
+                multiply_halves(j, &piece);
                 finish_sums(j, entry, piece.rows, piece.columns, stage, piece.pitch);
             }
 }
@@ -56,13 +73,14 @@ static void multiply_task(void *argument, int index) {
     s.columns = part_of(j->columns, 1, j->ways_columns, index % j->ways_columns);
     s.entries = part_of(j->call->batch, 1, j->ways_batch, index / j->ways_columns);
 
-    const int staged = j->swap && !j->partials;
+    /* D cannot hold the sums if it lies the other way, is half as tall, or may be a residual that is still needed. */
+    const int staged = (j->swap || GATED || (LINEAR && j->call->beta && j->call->activation)) && !j->partials;
     const long kc = MIN(j->kc + LANES, j->depth);
     const long x_size = j->pack_x ? packed_size(MIN(j->mc, j->rows), kc, mr) : 0;
     const long y_size = j->pack_y ? packed_size(MIN(j->nc, j->columns), kc, nr) : 0;
     const long edge_size = j->edge ? packed_size(EDGE_ROWS, kc, 1) : 0;
     if (x_size || y_size || edge_size || staged) {
-        if (!(s.packed_x = j->pool->scratch(0, (x_size + y_size + edge_size + staged * STAGE_ELEMENTS) * REAL_BYTES))) {
+        if (!(s.packed_x = j->pool->scratch(0, (x_size + y_size + edge_size + staged * HALVES * STAGE_ELEMENTS) * REAL_BYTES))) {
             j->failed = 1;
             return;
         }
@@ -73,8 +91,14 @@ static void multiply_task(void *argument, int index) {
         s.sums = j->partials + (slice * j->call->batch + s.entries.from) * s.stride;
         s.sums += s.columns.from * s.pitch + s.rows.from;
     }
-    if (staged) multiply_swapped(j, &s, s.packed_edge + edge_size);
-    else multiply_share(j, &s);
+    if (staged) multiply_staged(j, &s, s.packed_edge + edge_size);
+    else multiply_halves(j, &s);
+}
+
+INLINE void add_slices(const job *j, real *at, long stride, long row) {
+    vector total = splat(0);
+    for (long slice = 0; slice < j->ways_depth; slice++) total += load_some(at + slice * stride, MIN(j->rows - row, LANES));
+    store(at, total);
 }
 
 /* Adds up the parts of K, always in the same order, for some of the columns. */
@@ -86,11 +110,8 @@ static void reduce_task(void *argument, int index) {
         real *sums = j->partials + entry * size + columns.from * pitch;
         for (long column = 0; column < columns.to - columns.from; column++)
             for (long row = 0; row < j->rows; row += LANES) {
-                real *at = sums + column * pitch + row;
-                vector total = splat(0);
-                for (long slice = 0; slice < j->ways_depth; slice++)
-                    total += load_some(at + slice * batch * size, MIN(j->rows - row, LANES));
-                store(at, total);
+                add_slices(j, sums + column * pitch + row, batch * size, row);
+                if (GATED) add_slices(j, sums + up_offset(j) + column * pitch + row, batch * size, row);
             }
         finish_sums(j, entry, (range){0, j->rows}, columns, sums, pitch);
     }
@@ -103,8 +124,8 @@ static void orient(job *j, const gemmsmith_plan *plan, const gemmsmith_call *cal
     *j = (job){call, plan->kernel, plan->edge, plan->pool, .swap = swap, .look_ahead = plan->look_ahead != 0};
     j->x = swap ? b : a, j->x_stride = swap ? call->stride_b : call->stride_a;
     j->y = swap ? a : b, j->y_stride = swap ? call->stride_a : call->stride_b;
-    j->rows = swap ? call->n : call->m, j->mc = swap ? plan->block_n : plan->block_m;
-    j->columns = swap ? call->m : call->n, j->nc = swap ? plan->block_m : plan->block_n;
+    j->rows = swap ? call->n : call->m / HALVES, j->mc = swap ? plan->block_n : plan->block_m;
+    j->columns = swap ? call->m / HALVES : call->n, j->nc = swap ? plan->block_m : plan->block_n;
     j->depth = call->alpha ? call->k : 0, j->kc = plan->block_k; /* as in BLAS, alpha = 0 reads neither A nor B */
     j->pack_x = (swap ? plan->pack_b : plan->pack_a) || (dot ? j->x.step : j->x.pitch) != 1;
     j->pack_y = (swap ? plan->pack_a : plan->pack_b) || (dot && j->y.step != 1);
@@ -114,12 +135,12 @@ static void orient(job *j, const gemmsmith_plan *plan, const gemmsmith_call *cal
 static void divide(job *j, const gemmsmith_plan *plan) {
     const long batch = j->call->batch, unit = row_unit(j), row_units = ceil_div(j->rows, unit);
     const double area = (double)j->rows * j->columns, edge = j->rows + j->columns;
-    const double cycles = batch * ((area / (2 * LANES) + edge * REAL_BYTES / 32) * j->depth + area / LANES);
+    const double cycles = HALVES * batch * ((area / (2 * LANES) + edge * REAL_BYTES / 32) * j->depth + area / LANES);
     long threads = MIN(plan->threads, cycles / THREAD_CYCLES);
     j->ways_batch = j->ways_rows = j->ways_columns = j->ways_depth = 1;
     if (threads < 2) return;
 
-    const long room = MIN(MOST_PARTIALS / partial_size(j) / batch, j->depth / (4 * LANES));
+    const long room = MIN(MOST_PARTIALS / HALVES / partial_size(j) / batch, j->depth / (4 * LANES));
     j->ways_depth = MAX(1, MIN(MIN(plan->split_k, threads), room));
     while (threads % j->ways_depth) j->ways_depth--;
     threads /= j->ways_depth;
@@ -137,12 +158,12 @@ static void divide(job *j, const gemmsmith_plan *plan) {
 
 /* Returns 0, or 1 if scratch memory ran out. */
 int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
-    if (call->m < 1 || call->n < 1 || call->batch < 1) return 0;
+    if (call->m < HALVES || call->n < 1 || call->batch < 1) return 0;
     job j;
     orient(&j, plan, call);
     divide(&j, plan);
     const long tasks = j.ways_batch * j.ways_rows * j.ways_columns * j.ways_depth;
-    const long partials = j.ways_depth > 1 ? j.ways_depth * call->batch * partial_size(&j) : 0;
+    const long partials = j.ways_depth > 1 ? HALVES * j.ways_depth * call->batch * partial_size(&j) : 0;
     if (partials && !(j.partials = j.pool->scratch(1, partials * REAL_BYTES))) return 1;
     j.pool->run(multiply_task, &j, tasks);
     if (partials && !j.failed) {

@@ -1,4 +1,6 @@
-/* What follows the sums: alpha, beta C, bias and activation. */
+/* What follows the sums: alpha, beta C, bias and activation. Needs LINEAR, GATED and MORE_ACTIVATIONS. */
+
+#define HALVES (1 + GATED) /* the sums that make one element of D */
 
 INLINE vector choose(wholes condition, vector yes, vector no) {
     return (vector)((condition & (wholes)yes) | (~condition & (wholes)no));
@@ -31,6 +33,21 @@ INLINE vector hyperbolic_tangent(vector x) {
 
 INLINE vector gelu(vector x) { return x * sigmoid((real)1.5957691216057308 * (x + (real)0.044715 * x * x * x)); }
 
+/* In single precision, by formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of erf. */
+INLINE vector gelu_erf(vector x) {
+    const vector z = magnitude(x) * (real)0.7071067811865476;
+    vector tail = z;
+#if REAL_BYTES == 4
+    const vector t = 1 / (1 + 0.3275911f * z);
+    vector power, rest = split_exp(-z * z, &power);
+    tail = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+    tail *= multiply_add(power, rest, power);
+#else
+    for (int i = 0; i < LANES; i++) tail[i] = __builtin_erfc(z[i]);
+#endif
+    return x * choose(x < 0, tail / 2, 1 - tail / 2);
+}
+
 INLINE vector activate(vector x, long function, real p, real q) {
     switch (function) {
     case GEMMSMITH_ABS: return magnitude(x);
@@ -41,6 +58,11 @@ INLINE vector activate(vector x, long function, real p, real q) {
     case GEMMSMITH_RELU: return choose(x < 0, splat(0), x);
     case GEMMSMITH_SIGMOID: return sigmoid(x);
     case GEMMSMITH_TANH: return q * hyperbolic_tangent(p * x);
+#if MORE_ACTIVATIONS
+    case GEMMSMITH_SWISH: return x * sigmoid(p * x);
+    case GEMMSMITH_CLAMP: return x = choose(x < p, splat(p), x), choose(x > q, splat(q), x);
+    case GEMMSMITH_GELU_ERF: return gelu_erf(x);
+#endif
     default: return x;
     }
 }
@@ -50,8 +72,8 @@ typedef struct {
     long entry, row, rows, column, columns;
 } patch;
 
-/* Writes a patch of D = activation(alpha sums + beta C + bias). `sums` may be that patch itself. */
-static void finish(const gemmsmith_call *call, patch at, const real *sums, long pitch, real alpha, real beta) {
+/* Writes a patch of D. `sums` may be that patch itself. A gated layer's second factor has its sums `up` further on. */
+static void finish(const gemmsmith_call *call, patch at, const real *sums, long pitch, long up, real alpha, real beta) {
     const real *bias = call->bias, p = call->p, q = call->q;
     const long along_n = call->along_n, activation = call->activation;
     for (long j = at.column; j < at.column + at.columns; j++, sums += pitch) {
@@ -60,21 +82,28 @@ static void finish(const gemmsmith_call *call, patch at, const real *sums, long 
         for (long i = 0; i < at.rows; i += LANES) {
             const long count = MIN(at.rows - i, LANES);
             vector value = alpha * load_some(sums + i, count);
-            if (c) value = multiply_add(splat(beta), load_some(c + i, count), value);
+            if (c && !LINEAR) value = multiply_add(splat(beta), load_some(c + i, count), value);
             if (bias) value += along_n ? splat(bias[j]) : load_some(bias + at.row + i, count);
-            store_some(d + i, activate(value, activation, p, q), count);
+            value = activate(value, activation, p, q);
+            if (GATED) {
+                const vector factor = alpha * load_some(sums + up + i, count);
+                value *= bias ? factor + load_some(bias + call->m / 2 + at.row + i, count) : factor;
+            }
+            if (c && LINEAR) value = multiply_add(splat(beta), load_some(c + i, count), value);
+            store_some(d + i, value, count);
         }
     }
 }
 
 /* The same for sums that hold the patch's transpose. */
-static void finish_transposed(const gemmsmith_call *call, patch at, const real *sums, long pitch) {
+static void finish_transposed(const gemmsmith_call *call, patch at, const real *sums, long pitch, long up) {
     enum { STRIP = 128 };
-    _Alignas(LINE) real upright[LANES * STRIP];
+    _Alignas(LINE) real upright[HALVES * LANES * STRIP];
     for (long j = 0; j < at.columns; j += LANES)
         for (long i = 0; i < at.rows; i += STRIP) {
             patch strip = {at.entry, at.row + i, MIN(at.rows - i, STRIP), at.column + j, MIN(at.columns - j, LANES)};
             copy_transposed(upright, STRIP, sums + i * pitch + j, pitch, strip.rows, strip.columns);
-            finish(call, strip, upright, STRIP, call->alpha, call->beta);
+            if (GATED) copy_transposed(upright + LANES * STRIP, STRIP, sums + up + i * pitch + j, pitch, strip.rows, strip.columns);
+            finish(call, strip, upright, STRIP, LANES * STRIP, call->alpha, call->beta);
         }
 }

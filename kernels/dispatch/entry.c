@@ -21,14 +21,14 @@ gemmsmith_status gemmsmith_open(const char *folder, gemmsmith_problem problem, g
 /* Fills in the leading dimensions that are 0, and says whether the problem type takes the call. */
 static int complete(const table *t, gemmsmith_call *c) {
     int64_t *given[] = {&c->lda, &c->ldb, &c->ldd, &c->ldc};
-    const int64_t rows[] = {t->trans_a ? c->k : c->m, t->trans_b ? c->n : c->k, c->m, c->m};
+    const int64_t rows[] = {t->trans_a ? c->k : c->m, t->trans_b ? c->n : c->k, c->m >> t->gated, c->m >> t->gated};
     if (!c->beta) c->ldc = c->ldd;
     for (int at = 0; at < 4; at++) {
         if (!*given[at]) *given[at] = rows[at];
         if (*given[at] < rows[at]) return 0;
     }
     if (c->m < 0 || c->n < 0 || c->k < 0 || c->batch < 0 || !c->trans_a != !t->trans_a || !c->trans_b != !t->trans_b) return 0;
-    if (c->activation < 0 || c->activation > (t->activation ? GEMMSMITH_TANH : GEMMSMITH_NONE)) return 0;
+    if (c->activation < 0 || c->activation > t->last_activation || c->m & t->gated) return 0;
     return (!c->beta || (c->c && t->use_beta)) && (!c->bias || t->bias & (c->along_n ? 2 : 1));
 }
 

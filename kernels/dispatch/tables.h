@@ -59,7 +59,7 @@ enum { HOST, CUDA, HIP };
 enum { F32, F64, I32 };
 
 typedef struct {
-    int backend, trans_a, trans_b, use_beta, bias, activation, scales, scalar;
+    int backend, trans_a, trans_b, use_beta, bias, last_activation, gated, scales, scalar;
     int vector_bytes, compute_units; /* as the runtime counts them */
     size_t workspace, objects, solutions, rows;
     const object *object;

@@ -132,7 +132,8 @@ class _Table:
         paired = self._arch.backend == "hip" and self._arch.wavefront == 32
         return [
             *(self._arch.backend.upper(), problem.trans_a, problem.trans_b, problem.use_beta, problem.bias),
-            *(problem.activation, bool(problem.scale_ab), {"f": "F32", "d": "F64", "i": "I32"}[scalar_code(problem)]),
+            *(int(problem.activations[-1]), problem.gated),
+            *(bool(problem.scale_ab), {"f": "F32", "d": "F64", "i": "I32"}[scalar_code(problem)]),
             *(VECTOR_BYTES.get(table.isa, 0), self._info.compute_units >> paired, self._workspace),
             *(len(objects), len(solutions), len(rows)),
             *(add("object", objects), add("solution", solutions), add("row", rows)),

@@ -7,7 +7,7 @@ dozen objects serve every solution of a data type.
 from gemmsmith.core.arch import Arch
 
 RANK = 2
-FEATURES = frozenset(("gemm", "conj_a", "conj_b", "bias", "activation"))
+FEATURES = frozenset(("gemm", "linear", "gated", "conj_a", "conj_b", "bias", "activation", "more_activations"))
 TEMPLATES = "cpu"
 
 

@@ -53,7 +53,7 @@ def toolchain(target: Target) -> dict[str, str]:
 def compile(source: Source, target: Target, folder: Path) -> CodeObject:
     path = folder / Path(source.filename).with_suffix(".so")
     flags = () if source.role == "pool" else ISA_FLAGS[isa_of(target)]
-    command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute())]
+    command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute()), "-lm"]
     result = subprocess.run(command, input=source.text, capture_output=True, text=True, errors="replace")
     if result.returncode == 1 and (diagnosis := DIAGNOSIS.search(result.stderr)):
         raise CompileError(diagnosis[0])

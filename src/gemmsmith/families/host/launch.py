@@ -20,7 +20,7 @@ CALL = struct.Struct("16q4d5P")
 
 
 def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
-    return None
+    return "a gated layer needs an even M" if problem.gated and call.size.m % 2 else None
 
 
 def workspace(problem: ProblemType, solution: Solution, call: Call, compute_units: int) -> int:

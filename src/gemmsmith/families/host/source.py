@@ -18,7 +18,8 @@ from gemmsmith.families.host.space import EDGE_TILES, REGISTERS, isa_of, kind_of
 def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
     dtype, isa = problem.dest, isa_of(target)
     edge = [_micro_kernel("edge", dtype, isa, "dot", *EDGE_TILES[REGISTERS[isa]])] if solution.option("DotEdge") else []
-    return _micro_kernel("gemm", dtype, isa, kind_of(solution), *register_tile(solution)), *edge, *_shared(dtype, isa)
+    shared = _shared(dtype, isa, problem.op == "linear", problem.gated, problem.more_activations)
+    return _micro_kernel("gemm", dtype, isa, kind_of(solution), *register_tile(solution)), *edge, *shared
 
 
 @cache
@@ -31,11 +32,11 @@ def _micro_kernel(role: str, dtype: DataType, isa: str, kind: str, mr: int, nr: 
 
 
 @cache
-def _shared(dtype: DataType, isa: str) -> tuple[Source, Source]:
-    macros = {"REAL_BYTES": dtype.bytes, "VECTOR_BYTES": VECTOR_BYTES[isa]}
-    return _source("driver", "driver", f"driver_{dtype}_{isa}", macros), _source(
-        "pool", "pool", "pool", {"VECTOR_BYTES": 0}
-    )
+def _shared(dtype: DataType, isa: str, linear: bool, gated: bool, more_activations: bool) -> tuple[Source, Source]:
+    fusions = {"LINEAR": int(linear), "GATED": int(gated), "MORE_ACTIVATIONS": int(more_activations)}
+    name = "_".join([f"driver_{dtype}_{isa}", *(macro.lower() for macro, on in fusions.items() if on)])
+    macros = {"REAL_BYTES": dtype.bytes, "VECTOR_BYTES": VECTOR_BYTES[isa]} | fusions
+    return _source("driver", "driver", name, macros), _source("pool", "pool", "pool", {"VECTOR_BYTES": 0})
 
 
 def _source(role: str, template: str, name: str, macros: Mapping[str, int | str]) -> Source:
