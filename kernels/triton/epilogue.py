@@ -1,5 +1,6 @@
-# From the sums to D: scales, C, bias, the auxiliary output, the activation and amax. A null pointer is an absent
-# operand. `n_end` is the first column that is not this workgroup's to write, and `d.length` the first such row.
+# From the sums to D: scales, C, bias, the auxiliary output, the activation, the gate and amax. A null pointer is
+# an absent operand.
+# `n_end` is the first column that is not this workgroup's to write, and `d.length` the first such row.
 
 
 @triton.jit
@@ -43,6 +44,20 @@ def tanh(x):
 
 
 @triton.jit
+def normal_cdf(x):
+    """In single precision, by formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of erf."""
+    if x.dtype.is_fp64():
+        y = 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
+    else:
+        root = tl.rsqrt(1 + 0.2316418883 * tl.abs(x))
+        t = root * root
+        series = t * (0.127414796 + t * (-0.142248368 + t * (0.7107068705 + t * (-0.7265760135 + t * 0.5307027145))))
+        tail = series * tl.exp2(x * x * -0.7213475204444817)
+        y = tl.where(x < 0, tail, 1 - tail)
+    return y
+
+
+@triton.jit
 def activate(x, function, p, q):
     """Functions of one form share a branch, since each branch is unrolled over the whole tile."""
     if (function == GELU) | (function == GELUSCALING):
@@ -56,6 +71,14 @@ def activate(x, function, p, q):
         x = tl.where(x <= tl.where(function == RELU, 0.0, p), 0, tl.where(x > top, top, x))
     elif (function == ABS) | (function == LEAKYRELU):
         x = tl.where(x > 0, x, x * tl.where(function == ABS, -1.0, p))
+    elif MORE_ACTIVATIONS:
+        if function == SWISH:
+            x = 0.5 * x * (tanh(x * (0.5 * p)) + 1)
+        elif function == CLAMP:
+            x = tl.where(x < p, p, x)
+            x = tl.where(x > q, q, x)
+        elif function == GELU_ERF:
+            x *= normal_cdf(x)
     return x
 
 
@@ -87,8 +110,8 @@ def complex_result(args, x, batch, m, n, n_end, ROWS: tl.constexpr, COLUMNS: tl.
 
 
 @triton.jit
-def real_result(args, d, x, batch, m, n, n_end, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    e, corner = args.epilogue, (m, n)
+def scaled_and_biased(args, x, corner, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    e = args.epilogue
     alpha = e.alpha
     if SCALE_AB == "Scalar":
         alpha *= scale(e.scale_a) * scale(e.scale_b)
@@ -105,13 +128,32 @@ def real_result(args, d, x, batch, m, n, n_end, ROWS: tl.constexpr, COLUMNS: tl.
         x += bias(args, corner, 0, ROWS)
     if BIAS & 2:
         x += bias(args, corner, 1, COLUMNS)
+    return x
+
+
+@triton.jit
+def plus_c(args, x, batch, m, n, n_end, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    e = args.epilogue
     if USE_BETA and e.beta != 0:
         beta = e.beta * scale(e.scale_c) if SCALE_CD else e.beta
         x += beta * read(args.c, batch, n, m, n_end, COLUMNS, ROWS, SWAP)[0].to(SCALAR)
+    return x
+
+
+@triton.jit
+def real_result(args, d, parts, batch, m, n, n_end, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    e = args.epilogue
+    x = scaled_and_biased(args, parts[0], (m, n), ROWS, COLUMNS)
+    if not LINEAR:
+        x = plus_c(args, x, batch, m, n, n_end, ROWS, COLUMNS)
     if AUX and present(e.aux):
         write(Matrix(e.aux, d.stride, d.ld, d.length), (x,), batch, m, n, n_end, ROWS, COLUMNS)
     if ACTIVATION:
         x = activate(x.to(ACTIVATED), e.activation, e.p, e.q)
+    if GATED:
+        x *= scaled_and_biased(args, parts[1], (m + args.d.length, n), ROWS, COLUMNS)
+    if LINEAR:
+        x = plus_c(args, x, batch, m, n, n_end, ROWS, COLUMNS)
     if AMAX and present(e.amax):
         inside = spread(tl.arange(0, ROWS) < d.length - m, 0) & spread(tl.arange(0, COLUMNS) < n_end - n, 1)
         peak = tl.max(tl.where(inside, tl.abs(x).to(tl.float32), 0.0))
@@ -128,6 +170,15 @@ def halves(x):
 
 
 @triton.jit
+def factors(parts):
+    """A gated accumulator as two parts, the gate's and the up projection's. Any other stays as it is."""
+    if GATED:
+        gate, up = halves(parts[0] if SWAP else parts[0].T)
+        parts = (gate, up) if SWAP else (gate.T, up.T)
+    return parts
+
+
+@triton.jit
 def finish(args, parts, batch, m, n, m_end, n_end, WIDEST: tl.constexpr, BY_TMA: tl.constexpr):
     """Writes the piece of D at (m, n), in slices of at most WIDEST along the accumulator's second axis."""
     ROWS: tl.constexpr = parts[0].shape[SWAP]
@@ -141,7 +192,7 @@ def finish(args, parts, batch, m, n, m_end, n_end, WIDEST: tl.constexpr, BY_TMA:
     else:
         d = Matrix(args.d.pointer, args.d.stride, args.d.ld, m_end * PARTS)
         if PARTS == 1:
-            result = real_result(args, d, parts[0], batch, m, n, n_end, ROWS, COLUMNS)
+            result = real_result(args, d, parts, batch, m, n, n_end, ROWS, COLUMNS)
         else:
             result = complex_result(args, parts, batch, m, n, n_end, ROWS, COLUMNS)
         if BY_TMA:
@@ -154,7 +205,7 @@ def finish(args, parts, batch, m, n, m_end, n_end, WIDEST: tl.constexpr, BY_TMA:
 @triton.jit
 def tile_ends(args, m, n):
     """Where the tile at (m, n) stops. Its sub-tiles may reach further, since none is narrower than 16."""
-    return m + tl.minimum((args.d.length if PARTS == 1 else args.size.m) - m, TILE[0]), n + tl.minimum(
+    return m + tl.minimum((args.d.length if PARTS == 1 else args.size.m) - m, HEIGHT), n + tl.minimum(
         args.size.n - n, TILE[1]
     )
 
@@ -163,5 +214,5 @@ def tile_ends(args, m, n):
 def finish_tile(args, totals, batch, m, n):
     m_end, n_end = tile_ends(args, m, n)
     for i in tl.static_range(SUB_TILES):
-        row, column = m + STARTS[0][i // CUTS[1]], n + STARTS[1][i % CUTS[1]]
-        finish(args, totals[i], batch, row, column, m_end, n_end, SLICE, TMA_STORE)
+        row, column = m + (STARTS[0][i // CUTS[1]] >> GATED), n + STARTS[1][i % CUTS[1]]
+        finish(args, factors(totals[i]), batch, row, column, m_end, n_end, SLICE, TMA_STORE)

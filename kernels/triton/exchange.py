@@ -65,4 +65,5 @@ def share_tile(args, totals, batch, m, n, counter, first, sharer, sharers):
             parts = ()
             for part in tl.static_range(PARTS):
                 parts += (collect(args, first, sharers, part, column, n_end - n),)
+            parts = factors(parts)
             finish(args, parts, batch, m, n + column, m_end, n_end, parts[0].shape[1], False)

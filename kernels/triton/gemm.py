@@ -21,7 +21,7 @@ def locate(args, tile):
     band, place = divide(place, tl.abs(group) * walked)
     along, across = divide(place, tl.minimum(banded - band * tl.abs(group), tl.abs(group)))
     across += band * tl.abs(group)
-    return batch, tl.where(group > 0, along, across) * TILE[0], tl.where(group > 0, across, along) * TILE[1]
+    return batch, tl.where(group > 0, along, across) * HEIGHT, tl.where(group > 0, across, along) * TILE[1]
 
 
 @triton.jit

@@ -3,6 +3,9 @@
 # Side 0 is A and M; side 1 is B and N. SWAP computes the transposed product, which puts N on the accumulator's
 # first axis. A tile whose side is no power of two is a sum of sub-tiles that are. Every value is a tuple of PARTS
 # tensors: one, or a real and an imaginary one.
+#
+# If GATED, the first half of a sub-tile's rows are the gate's and the rest are those that lie M / 2 further on, so
+# one product gives both factors of half as many rows of D. Places along M are always counted in rows of D.
 
 
 @triton.jit
@@ -25,6 +28,21 @@ def window(x, batch, line, start, lines, LINES: tl.constexpr, WIDTH: tl.constexp
         tl.assume(x.ld <= LONGEST_LINE)
     inside = (across < lines - line) & (along < x.length - start * PARTS)
     return corner + (across * x.ld + along), inside
+
+
+@triton.jit
+def read_halves(x, line, start, lines, LINES: tl.constexpr, WIDTH: tl.constexpr, AXIS: tl.constexpr):
+    """LINES / 2 lines from each half of a matrix, one after the other. Each half has `lines` lines."""
+    corner, apart = x.pointer + line.to(tl.int64) * x.ld + start, lines * x.ld
+    places = tl.expand_dims(tl.arange(0, LINES), AXIS)
+    across, along = places % (LINES // 2), tl.expand_dims(tl.arange(0, WIDTH), 1 - AXIS)
+    if LONGEST_LINE:
+        tl.assume(x.ld >= 0)
+        tl.assume(x.ld <= LONGEST_LINE)
+        tl.assume(apart >= 0)
+        tl.assume(apart <= LONGEST_HALF)
+    inside = (across < lines - line) & (along < x.length - start)
+    return (tl.load(corner + (places // (LINES // 2) * apart + across * x.ld + along), inside, other=0.0),)
 
 
 @triton.jit
@@ -73,6 +91,8 @@ def factor(args, batch, first, k, SIDE: tl.constexpr, EXTENT: tl.constexpr):
         else:
             tile = args.maps[SIDE].load([entry, k, first]).reshape(DEPTH, EXTENT)
         parts = (tile if K_MAJOR[SIDE] == K_AXIS else tile.T,)
+    elif GATED and SIDE == 0:
+        parts = read_halves(x, first, k, args.d.length, EXTENT, DEPTH, K_AXIS)
     elif K_MAJOR[SIDE]:
         parts = read(x, batch, first, k, args.size[SIDE], EXTENT, DEPTH, K_AXIS)
     else:
@@ -122,7 +142,7 @@ def product(args, batch, m, n, first_step, end_step):
     for step in tl.range(first_step, end_step, num_stages=GEMV_STAGES):
         a, b, updated = (), (), ()
         for i in tl.static_range(CUTS[0]):
-            a += (factor(args, batch, m + STARTS[0][i], step * DEPTH, 0, SIDES[0][i]),)
+            a += (factor(args, batch, m + (STARTS[0][i] >> GATED), step * DEPTH, 0, SIDES[0][i]),)
         for i in tl.static_range(CUTS[1]):
             b += (factor(args, batch, n + STARTS[1][i], step * DEPTH, 1, SIDES[1][i]),)
         for i in tl.static_range(SUB_TILES):

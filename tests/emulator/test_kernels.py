@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 from support.emulation import emulator
-from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solution, transposed
+from support.linear import linear
+from support.triton_cases import ANY_SIZE, GATED, PROBLEMS, TECHNIQUES, faults, solution, transposed
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import DeviceError
@@ -17,7 +18,7 @@ from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
 from gemmsmith.families.triton import launch as launcher
 from gemmsmith.families.triton.ordering import ordering_fault
-from gemmsmith.measure.check import check
+from gemmsmith.measure.check import check, check_edges, edge_cases
 
 BF16 = PROBLEMS["bf16"]
 SMALL = solution(32, 32, 32, waves=2, instruction=16, **ANY_SIZE)
@@ -47,8 +48,9 @@ def kernel_of(kernel_cache):
 def test_every_type_and_epilogue(kernel_of, arch, name):
     device, kernel = emulator(arch), kernel_of(arch, PROBLEMS[name], SMALL)
     bias_type = next(iter(kernel.problem.bias_types), None)
+    ragged = replace(RAGGED, size=RAGGED.size._replace(m=46, batch=1)) if kernel.problem.gated else RAGGED
     for activation in kernel.problem.activations:
-        assert check(device, kernel, replace(RAGGED, activation=activation, bias_type=bias_type)) is None, activation
+        assert check(device, kernel, replace(ragged, activation=activation, bias_type=bias_type)) is None, activation
     assert not faults(device, kernel, 2, tiles=2)
 
 
@@ -63,6 +65,27 @@ def test_every_type_and_epilogue(kernel_of, arch, name):
 def test_every_technique(kernel_of, arch, technique, transposes):
     kernel = kernel_of(arch, transposed(BF16, transposes), TECHNIQUES[technique])
     assert not faults(emulator(arch), kernel, 5, tiles=2)
+
+
+@pytest.mark.parametrize(
+    "technique",
+    [
+        pytest.param(name, marks=() if name in ("sub-tiles", "split-K") else pytest.mark.slow)
+        for name in TECHNIQUES
+        if name != "GEMV along N"
+    ],
+)
+def test_every_technique_gated(kernel_of, technique):
+    assert not faults(emulator(), kernel_of("gfx942", GATED, TECHNIQUES[technique]), 5, tiles=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["f64", "bf16", "f32"])
+def test_the_fallback_serves_a_gated_layers_edges(kernel_of, name):
+    problem = linear(PROBLEMS[name].dest, gated=True)
+    kernel = kernel_of("gfx942", problem, family("triton").space.fallback(problem, Target(architecture("gfx942"))))
+    assert {case.size.m for case in edge_cases(problem, kernel.solution)} > {2, kernel.solution.tile_m + 2}
+    assert check_edges(emulator(), kernel) is None
 
 
 @pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])

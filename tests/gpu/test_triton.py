@@ -4,17 +4,17 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from support.triton_cases import ANY_SIZE, PROBLEMS, TECHNIQUES, faults, solution, transposed
+from support.triton_cases import ANY_SIZE, GATED, PROBLEMS, TECHNIQUES, faults, solution, transposed
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
-from gemmsmith.core.problem import Case, Size
+from gemmsmith.core.problem import Activation, Case, Size
 from gemmsmith.devices import detect_arch, open_device
 from gemmsmith.families import family
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build_all
 from gemmsmith.families.triton import launch as launcher
-from gemmsmith.measure.check import check
+from gemmsmith.measure.check import check, check_edges
 from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.memory import Arena
 
@@ -48,6 +48,7 @@ def kernel_of(target, request):
     pairs += [
         (one.encoded(target.arch.fnuz), chosen) for one in PROBLEMS.values() for chosen in FOR_EVERY_TYPE.values()
     ]
+    pairs += [(GATED, one) for one in ALL_TECHNIQUES.values()]
     reasons = {
         pair: family("triton").unsupported(pair[0], target) or family("triton").reject(*pair, target) for pair in pairs
     }
@@ -81,6 +82,16 @@ def test_more_tiles_than_compute_units(gpu, kernel_of, technique):
     chosen = ALL_TECHNIQUES[technique]
     size = Size(17 * max(chosen.tile_m, 8) // 8 * 8 - 8, 10 * chosen.tile_n - 3, 2, 200)
     assert check(gpu, kernel_of(transposed(BF16, "TN"), chosen), Case(size), repeatable=True) is None
+
+
+@pytest.mark.parametrize("technique", ALL_TECHNIQUES)
+def test_gated_layers(gpu, kernel_of, technique):
+    chosen = ALL_TECHNIQUES[technique]
+    kernel = kernel_of(GATED, chosen)
+    size = Size(17 * max(chosen.tile_m, 16) // 16 * 16 - 16, 10 * chosen.tile_n - 3, 1, 200)
+    assert not faults(gpu, kernel, 8)
+    assert check_edges(gpu, kernel) is None
+    assert check(gpu, kernel, Case(size, True, Activation.SWISH, GATED.dest), repeatable=True) is None
 
 
 @pytest.mark.parametrize("technique", FOR_EVERY_TYPE)

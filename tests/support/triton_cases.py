@@ -3,6 +3,8 @@
 import random
 from dataclasses import replace
 
+from support.linear import linear
+
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
@@ -45,7 +47,10 @@ PROBLEMS = {
     "f64 activated": ProblemType.of(T.F64, activation=True, bias=1, bias_types=(T.F64,)),
     "bf16 fused": ProblemType.of(T.BF16, trans_a=True, **EVERY_EPILOGUE),
     "f8 fused": ProblemType.of(T.F8, T.F8, trans_a=True, **EVERY_EPILOGUE),
+    "f32 linear": linear(T.F32),
+    "f8 gated": linear(T.F8, T.BF16, gated=True, scale_ab="Vector", scale_cd=True),
 }
+GATED = linear(T.BF16, gated=True)
 
 
 def random_case(problem, chosen, draw, tiles=3):
@@ -56,9 +61,10 @@ def random_case(problem, chosen, draw, tiles=3):
         for top in (tiles * chosen.tile_m + 5, tiles * chosen.tile_n + 5, steps)
     )
     k = 0 if draw.random() < 0.08 else k
-    size = Size(m, n, draw.choice((1, 1, 2)), k).full(problem)
+    m, unit = (m + m % 2, 32) if problem.gated else (m, 16)
+    size = Size(m, n, draw.choice((1, 1, 1 + problem.batched)), k).full(problem)
     size = Size(*size[:4], *(ld + draw.choice((0, 0, 3)) for ld in size[4:]))
-    rounded = Size(*(side + -side % 16 for side in (m, n)), size.batch, max(k + -k % 16, 16)).full(problem)
+    rounded = Size(m + -m % unit, n + -n % 16, size.batch, max(k + -k % 16, 16)).full(problem)
     choices = [
         size,
         Size(rounded.m, n, size.batch, k),
@@ -70,7 +76,8 @@ def random_case(problem, chosen, draw, tiles=3):
     size = next(one for one in choices if not refusal(problem, chosen, nominal_call(problem, one, True)))
     bias_type = draw.choice((*problem.bias_types, None))
     along_n = 3 in (problem.bias, problem.alpha_vector) and draw.random() < 0.5
-    return Case(size, draw.random() < 0.5, draw.choice(list(Activation)[:9]), bias_type, along_n)
+    activations = problem.activations if problem.activation else list(Activation)[:9]
+    return Case(size, draw.random() < 0.5, draw.choice(activations), bias_type, along_n)
 
 
 def faults(device, kernel, count, tiles=3):

@@ -5,7 +5,7 @@ from gemmsmith.core.arch import Arch
 RANK = 0
 FEATURES = frozenset(
     ("gemm", "conj_a", "conj_b", "bias", "activation", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax")
-)
+) | {"linear", "gated", "more_activations"}
 TEMPLATES = "triton"
 
 

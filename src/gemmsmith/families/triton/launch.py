@@ -48,12 +48,17 @@ def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
         return "a size or the number of tiles needs more than 31 bits"
     if variant.tma and not call.size.k:
         return "TMA needs K of at least 1"
+    if problem.gated and (call.size.m % 2 or call.size.batch > 1):
+        return "a gated layer needs an even M and no batch"
     matrices = _matrices(variant, call)
     for name, matrix in (matrices | _repacked(variant, matrices, 0)).items():
         if _misaligned(variant, name, matrix):
             return f"the address, leading dimension, stride and rows of {name.upper()} must be multiples of 16 bytes"
         if 0 < variant.longest_line < matrix.ld:
             return f"the leading dimension of {name.upper()} is over {variant.longest_line // variant.parts}"
+        narrow = problem.gated and name == "a" and variant.longest_line and not variant.tma
+        if narrow and matrix.lines // 2 * matrix.ld > variant.longest_half:
+            return "half of a gated A is over 1 GiB"
     if variant.aligned(UNALIGNED_D) and call.aux % ALIGNMENT:
         return "the address of E must be a multiple of 16 bytes"
     if problem.bias and call.bias and call.bias_type not in problem.bias_types:
@@ -105,7 +110,7 @@ def _matrices(variant: Variant, call: Call) -> dict[str, Matrix]:
     shapes = {
         "a": (problem.a, (size.k, size.m) if problem.trans_a else (size.m, size.k)),
         "b": (problem.b, (size.n, size.k) if problem.trans_b else (size.k, size.n)),
-        "d": (problem.dest, (size.m, size.n)),
+        "d": (problem.dest, (problem.rows(size.m), size.n)),
     }
     if call.beta and problem.use_beta:
         shapes["c"] = shapes["d"]
@@ -147,6 +152,9 @@ def _repack(kernel: Kernel, source: Matrix, target: Matrix, dependent: bool) -> 
 
 
 def _tensor_map(device: Device, matrix: Matrix, box: Box) -> bytes:
+    if box.entries > 1:
+        lines = matrix.lines // box.entries
+        matrix = matrix._replace(lines=lines, entries=box.entries, stride=lines * matrix.ld)
     shape = matrix.length, matrix.lines, matrix.entries
     strides = [step * matrix.itemsize for step in (matrix.ld, matrix.stride or matrix.ld)]
     return cast(Any, device).tensor_map(matrix.pointer, matrix.itemsize, shape, strides, box.transfer, box.swizzle)

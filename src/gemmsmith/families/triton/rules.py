@@ -64,7 +64,7 @@ def register_limit(solution: Solution, arch: Arch) -> int:
 
 def reject(problem: ProblemType, solution: Solution, target: Target) -> str | None:
     variant = Variant(problem, solution)
-    rules = (_geometry, _hardware, _tma, _resources)
+    rules = (_geometry, _gate, _hardware, _tma, _resources)
     return next((reason for rule in rules if (reason := rule(variant, target.arch))), None)
 
 
@@ -84,6 +84,14 @@ def _geometry(variant: Variant, arch: Arch) -> str | None:
         return "a tile one element wide must be a power of two long"
     if solution.stages < 1 or solution.split_k < 1:
         return "PrefetchGlobalRead must be at least 0, and GlobalSplitU at least 1"
+    return None
+
+
+def _gate(variant: Variant, arch: Arch) -> str | None:
+    if variant.problem.gated and variant.solution.tile_m % 2:
+        return "a gated tile needs an even MacroTile0"
+    if variant.problem.gated and variant.schedule in ("split", "stream") and len(variant.sides[0]) > 1:
+        return "with GlobalSplitU or StreamK, a gated tile's MacroTile0 must be a power of two"
     return None
 
 

@@ -78,6 +78,8 @@ def _tile_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
     has_xf32 = arch.backend == "cuda" or arch.name == "gfx942"
     return {
         "TILE": variant.tile,
+        "HEIGHT": variant.height,
+        "GATED": int(problem.gated),
         "DEPTH": variant.solution.depth_u,
         "SIDES": sides,
         "STARTS": tuple((0, *accumulate(side[:-1])) for side in sides),
@@ -94,6 +96,7 @@ def _tile_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
         "SUM": variant.sum_type,
         "PRECISION": "tf32" if problem.mac_a is DataType.XF32 and has_xf32 else "ieee",
         "LONGEST_LINE": variant.longest_line,
+        "LONGEST_HALF": variant.longest_half,
         "TMA": variant.tma,
     }
 
@@ -112,9 +115,11 @@ def _epilogue_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
         "AUX": problem.aux is not None,
         "AMAX": problem.amax,
         "ACTIVATION": problem.activation,
+        "MORE_ACTIVATIONS": problem.more_activations,
+        "LINEAR": problem.op == "linear",
         "ACTIVATED": DataType.F64 if exact else DataType.F32,
         "APPROXIMATE_TANH": arch.backend == "cuda" and problem.dest.bytes < 4 and not exact,
-        **{function.name: function.value for function in Activation if 0 < function <= Activation.TANH},
+        **{function.name: function.value for function in Activation if function},
         "SLICE": variant.slice,
         "TMA_STORE": "d" in variant.boxes,
     }
@@ -152,7 +157,8 @@ def _header(
         "MAPS = [  # type, block, box, swizzle",
     ]
     for box in boxes.values():
-        lines.append(f"    {_literal((box.dtype, [1, box.lines, box.width], list(box.transfer[::-1]), box.swizzle))},")
+        block = [box.entries, box.lines, box.width]
+        lines.append(f"    {_literal((box.dtype, block, list(box.transfer[::-1]), box.swizzle))},")
     lines += ["]", "SIGNATURE = {  # type, is a pointer, is a multiple of"]
     for group, fields in signature.items():
         lines += [

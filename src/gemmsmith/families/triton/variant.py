@@ -32,6 +32,7 @@ class Box(NamedTuple):
     dtype: DataType
     lines: int
     width: int
+    entries: int = 1
 
     @property
     def swizzle(self) -> int:
@@ -40,7 +41,7 @@ class Box(NamedTuple):
     @property
     def transfer(self) -> tuple[int, int, int]:
         """The tensor map's box, contiguous dimension first: the compiler cuts wider pieces at the swizzle."""
-        return self.swizzle // self.dtype.bytes, min(self.lines, 256), 1
+        return self.swizzle // self.dtype.bytes, min(self.lines, 256), self.entries
 
 
 Signature = dict[str, dict[str, Field]]
@@ -68,6 +69,16 @@ class Variant:
     @property
     def tile(self) -> tuple[int, int]:
         return self.solution.tile_m, self.solution.tile_n
+
+    @property
+    def height(self) -> int:
+        """The rows of D in a tile."""
+        return self.problem.rows(self.solution.tile_m)
+
+    @property
+    def longest_half(self) -> int:
+        """The most elements from a gate's row to its partner, without WideOffsets or TMA."""
+        return 2**30 // self.problem.a.bytes
 
     @property
     def gemv(self) -> bool:
@@ -108,7 +119,8 @@ class Variant:
     @property
     def slice(self) -> int:
         """The most of the accumulator's second axis that the epilogue handles at once."""
-        return max(self.sides[1 - self.swap][0] // max(self.solution.option("EpilogueSlices"), 1), 1)
+        side = self.problem.rows(self.sides[0][0]) if self.swap else self.sides[1][0]
+        return max(side // max(self.solution.option("EpilogueSlices"), 1), 1)
 
     @property
     def tma(self) -> bool:
@@ -141,8 +153,10 @@ class Variant:
             name: Box(self._matrix(name)[0], *((side, depth) if k_major else (depth, side)))
             for name, side, k_major in zip("ab", self.tile, self.k_major, strict=True)
         }
+        if self.problem.gated:  # the halves of A are two batch entries
+            boxes["a"] = boxes["a"]._replace(lines=self.height, entries=2)
         if self.solution.option("TMA") == 2:
-            shape = (self.tile[1], self.slice) if self.swap else (self.slice, self.tile[0])
+            shape = (self.tile[1], self.slice) if self.swap else (self.slice, self.height)
             boxes["d"] = Box(self.problem.dest, *shape)
         return boxes
 
