@@ -1,10 +1,30 @@
-// From sums to D. A warp holds 16 rows of each block, and finishes them without waiting for any other warp.
+// From sums to results. A warp holds 16 rows of each block, and finishes them without waiting for any other warp.
 // A `Place` here is the corner of the warp's rows in its first block.
+//
+// With GATED, the tile holds 8 of the gate's outputs along M, then the same 8 of the up projection, and so on. Both
+// factors of a result then lie in one thread, and the results take the place of the first half of its sums.
+
+constexpr int RESULTS = GATED ? SUMS / 2 : SUMS;
+constexpr int WARP_M = GATED ? 8 : 16;  // with SWAP: a warp's results along M in each block
 
 #define EACH_SUM UNROLL for (int b = 0; b < BLOCKS; ++b) UNROLL for (int i = 0; i < SUMS; ++i)
+#define EACH_RESULT UNROLL for (int b = 0; b < BLOCKS; ++b) UNROLL for (int i = 0; i < RESULTS; ++i)
 
 INLINE int row_of(int block, int sum) { return 64 * block + 8 * (sum / 2 % 2) + lane() / 4; }
 INLINE int column_of(int sum) { return 8 * (sum / 4) + sum % 2 + 2 * (lane() % 4); }
+
+// A place in D, or its extent.
+struct Spot {
+  int m, n;
+};
+
+INLINE Spot spot_of(int row, int column) { return {(SWAP ? row : column) >> GATED, SWAP ? column : row}; }
+
+// Results come in squares of 8 x 8, of which each thread holds a pair. This is where one lies, from the warp's corner.
+INLINE Spot square_at(int block, int pair) {
+  if (!SWAP) return {8 * (pair / 2), 64 * block + 8 * (pair % 2)};
+  return GATED ? Spot{32 * block, 8 * pair} : Spot{64 * block + 8 * (pair % 2), 8 * (pair / 2)};
+}
 
 // The part of a bias or a scale that a warp needs. It is fetched before the main loop, and first used after it.
 struct Vector {
@@ -14,8 +34,9 @@ struct Vector {
   INLINE void fetch(const Arguments& p, Place at, const void* source, int format, bool on_rows) {
     if (!source) return;
     UNROLL for (int j = 0; j < LENGTH; ++j) {
-      const int index = on_rows ? min(at.row + row_of(j / 2, 2 * j), p.rows - 1)
-                                : min(at.column + 32 * j + int(lane()), p.columns - 1);
+      int index = on_rows ? min(at.row + row_of(j / 2, 2 * j), p.rows - 1)
+                          : min(at.column + 32 * j + int(lane()), p.columns - 1);
+      if (GATED && on_rows == SWAP) index = index / 16 * 8 + index % 8 + index / 8 % 2 * spot_of(p.rows, p.columns).m;
       if (format == F32)
         bits[j] = __ldcg(static_cast<const u32*>(source) + index);
       else
@@ -38,8 +59,8 @@ struct Vector {
   }
 };
 
-// Every activation is one of two curves, whose `shape` the launcher sets.
-enum Curve { STRAIGHT, BENT, SMOOTH };
+// Every activation is one of these curves, whose `shape` the launcher sets.
+enum Curve { STRAIGHT, BENT, SMOOTH, CLAMPED, ERF };
 
 INLINE float bent(float x, const float* shape) {
   return x > shape[0] ? fminf(x, shape[1]) : shape[2] * finite_below(x);
@@ -48,6 +69,17 @@ INLINE float bent(float x, const float* shape) {
 INLINE float smooth(float x, const float* shape) {
   const float swing = fast_tanh(x * fmaf(shape[1], x * x, shape[0]));
   return fmaf(fmaf(shape[2], x, shape[3]), swing, fmaf(shape[2], x, shape[4]));
+}
+
+INLINE float clamped(float x, const float* shape) {
+  x = x < shape[0] ? shape[0] : x;
+  return x > shape[1] ? shape[1] : x;
+}
+
+// erf as the tanh of an odd polynomial, which keeps gelu within 3e-5: far less than a 16-bit result's rounding.
+INLINE float gelu_erf(float x) {
+  const float square = fminf(x * x, 49.f);
+  return fmaf(0.5f * x, fast_tanh(x * fmaf(fmaf(-3.5152e-4f, square, 3.70056e-2f), square, 0.797508f)), 0.5f * x);
 }
 
 enum Scales { NO_SCALES, SCALAR_SCALES, VECTOR_SCALES };
@@ -74,93 +106,51 @@ struct Epilogue {
     if (alpha != 1.f) EACH_SUM sums[b][i] *= alpha;
     if (SCALES == VECTOR_SCALES && p.row_scale) row_scale.apply(sums, F32, true, times);
     if (SCALES == VECTOR_SCALES && p.column_scale) column_scale.apply(sums, F32, false, times);
-    if (p.beta != 0.f) add_c(p, at, sums);
+    if (!RESIDUAL && p.beta != 0.f) add_c(p, at, sums);
     if (BIAS && p.bias) bias.apply(sums, p.bias_format, bias_on_rows(p), [](float x, float y) { return x + y; });
-    if (ACTIVATION && p.curve == BENT) EACH_SUM sums[b][i] = bent(sums[b][i], p.shape);
-    if (ACTIVATION && p.curve == SMOOTH) EACH_SUM sums[b][i] = smooth(sums[b][i], p.shape);
+    if (ACTIVATION) activate(p, sums);
+    if (GATED) EACH_RESULT sums[b][i] = sums[b][gate_of(i)] * sums[b][gate_of(i) + RUN];
+    if (RESIDUAL && p.beta != 0.f) add_c(p, at, sums);
   }
 
+  static constexpr int RUN = SWAP ? 2 : 4;  // of a thread's sums, so many are the gate's, and then as many are not
+  INLINE static int gate_of(int result) { return GATED ? result / RUN * 2 * RUN + result % RUN : result; }
+
+  template <class Function>
+  INLINE static void through(Sums& sums, Function curve) {
+    EACH_RESULT sums[b][gate_of(i)] = curve(sums[b][gate_of(i)]);
+  }
+
+  INLINE static void activate(const Arguments& p, Sums& sums) {
+    if (p.curve == BENT) through(sums, [&](float x) { return bent(x, p.shape); });
+    if (p.curve == SMOOTH) through(sums, [&](float x) { return smooth(x, p.shape); });
+    if (ACTIVATION > 1 && p.curve == CLAMPED) through(sums, [&](float x) { return clamped(x, p.shape); });
+    if (ACTIVATION > 1 && p.curve == ERF) through(sums, [&](float x) { return gelu_erf(x); });
+  }
+
+  // Reads C in pairs along M, many at a time since nothing hides the wait. With SWAP each square is then transposed.
   INLINE static void add_c(const Arguments& p, Place at, Sums& sums) {
-    const i64 down = SWAP ? 1 : p.ldc, across = SWAP ? p.ldc : 1;
-    const int room = p.columns - at.column - column_of(0);
-    UNROLL for (int line = 0; line < 2 * BLOCKS; ++line) {
-      const int row = at.row + row_of(line / 2, 2 * line);
-      if (row >= p.rows) continue;
-      const u16* c = p.c + at.batch * p.stride_c + row * down + (at.column + column_of(0)) * across;
-      UNROLL for (int j = 0; j < SUMS / 2; ++j) {
-        const int column = 8 * (j / 2) + j % 2;
-        float& sum = sums[line / 2][4 * (j / 2) + 2 * (line % 2) + j % 2];
-        sum = fmaf(p.beta, widen(column < room ? c[column * across] : 0, DEST), sum);
+    constexpr int PAIRS = RESULTS / 2, ALL = BLOCKS * PAIRS, AT_ONCE = BLOCKS * SUMS * WARPS > 1024 ? 8 : 16;
+    const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, p.columns);
+    const Spot own = {corner.m + 2 * int(lane() % 4), corner.n + int(lane() / 4)};
+    const u16* first = p.c + at.batch * p.stride_c + own.n * p.ldc + own.m;
+    const bool whole = (u64(p.c) / 2 | p.ldc | p.stride_c | end.m) % 2 == 0;
+    UNROLL for (int start = 0; start < ALL; start += AT_ONCE) {
+      u32 pairs[AT_ONCE];
+      const auto read = [&](bool as_word) {
+        UNROLL for (int j = 0; j < AT_ONCE && start + j < ALL; ++j) {
+          const Spot square = square_at((start + j) / PAIRS, (start + j) % PAIRS);
+          const u16* c = first + square.n * p.ldc + square.m;
+          const int room = square.n < end.n - own.n ? end.m - own.m - square.m : 0;
+          pairs[j] = room < 1 ? 0 : as_word ? *reinterpret_cast<const u32*>(c) : c[0] | u32(room > 1 ? c[1] : 0) << 16;
+        }
+      };
+      whole ? read(true) : read(false);
+      UNROLL for (int j = 0; j < AT_ONCE && start + j < ALL; ++j) {
+        const u32 pair = SWAP ? transposed(pairs[j]) : pairs[j];
+        float* sum = &sums[(start + j) / PAIRS][(start + j) % PAIRS * 2];
+        sum[0] = fmaf(p.beta, widen(pair, DEST), sum[0]), sum[1] = fmaf(p.beta, widen(pair >> 16, DEST), sum[1]);
       }
-    }
-  }
-};
-
-// With SWAP, a tile has few columns, and goes straight from registers to memory.
-INLINE void store_swapped(const Arguments& p, Place at, const Sums& sums) {
-  EACH_SUM {
-    const int row = at.row + row_of(b, i), column = at.column + column_of(i);
-    if (row < p.rows && column < p.columns) p.d[at.batch * p.stride_d + column * p.ldd + row] = narrow(sums[b][i], 0.f);
-  }
-}
-
-// A finished tile, rounded and held in half the registers. It leaves in chunks of 16 x 64 through shared memory, and
-// with OVERLAP it does so during the next tile's main loop.
-struct Outbox {
-  static constexpr int CHUNK_BYTES = 2048, ACROSS = (COLUMNS + 63) / 64, CHUNKS = BLOCKS * ACROSS, TAIL = COLUMNS % 64;
-  u32 pairs[BLOCKS][SUMS / 2];
-  u32 chunk = CHUNKS, buffer = 0;
-  Place at;
-
-  INLINE bool empty() const { return chunk == CHUNKS; }
-
-  INLINE void fill(const Sums& sums, Place place, bool wanted) {
-    EACH_SUM if (i % 2) pairs[b][i / 2] = narrow(sums[b][i - 1], sums[b][i]);
-    at = place, chunk = wanted ? 0 : CHUNKS;
-  }
-
-  // Whole chunks are swizzled, so that their rows fall into different banks. A narrower last one is not.
-  INLINE static u32 offset(u32 row, u32 column, bool tail) {
-    return tail ? 2 * (row * TAIL + column) : 2 * (row * 64 + (column ^ row % 8 * 8));
-  }
-
-  template <int EACH = 0>
-  INLINE void stage_chunk(u32 staged) const {
-    constexpr bool tail = TAIL && EACH % ACROSS == ACROSS - 1;
-    if (chunk == EACH) {
-      UNROLL for (int j = 0; j < (tail ? TAIL / 16 : 4); ++j)
-        store_16x16<EACH>(staged + offset(lane() % 16, 16 * j + lane() / 16 * 8, tail),
-                          &pairs[EACH / ACROSS][EACH % ACROSS * 16 + 4 * j]);
-    } else if constexpr (EACH + 1 < CHUNKS) {
-      stage_chunk<EACH + 1>(staged);
-    }
-  }
-
-  INLINE void send_chunk(const Arguments& p, const TensorMap& map, const TensorMap& tail_map, u32 buffers) {
-    const u32 staged = buffers + buffer * CHUNK_BYTES;
-    if (lane() == 0) wait_for_box_stores<BUFFERS - 1>();
-    __syncwarp();
-    stage_chunk(staged);
-    const bool tail = TAIL && chunk % ACROSS == ACROSS - 1;
-    const int row = at.row + chunk / ACROSS * 64, column = at.column + chunk % ACROSS * 64;
-    publish_to_copy_engine();
-    __syncwarp();
-    if (!p.d_aligned)
-      copy_by_element(p, staged, {row, column, at.batch}, tail);
-    else if (lane() == 0)
-      box_store(staged, tail ? tail_map : map, column, row, at.batch, p.store_policy);
-    ++chunk, buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
-  }
-
-  INLINE static void copy_by_element(const Arguments& p, u32 staged, Place to, bool tail) {
-    const int rows = min(16, p.rows - to.row), columns = min(tail ? TAIL : 64, p.columns - to.column);
-    const bool left = int(lane()) < columns, right = int(lane()) + 32 < columns;
-    u16* d = p.d + to.batch * p.stride_d + to.row * p.ldd + to.column + lane();
-    _Pragma("unroll 4") for (int row = 0; row < rows; ++row, d += p.ldd) {
-      const u16 first = load_shared(staged + offset(row, lane(), tail));
-      const u16 second = load_shared(staged + offset(row, lane() + 32, tail));
-      if (left) d[0] = first;
-      if (right) d[32] = second;
     }
   }
 };

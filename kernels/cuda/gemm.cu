@@ -5,14 +5,16 @@
 #include "ptx.cuh"
 #include "schedule.cuh"
 #include "epilogue.cuh"
+#include "store.cuh"
 
 // One operand's part of a stage: SLABS slabs, each EXTENT rows or columns by 128 bytes of K. In a cluster, each
-// workgroup loads half of a SHARED operand for both.
-template <int EXTENT, bool K_MAJOR, bool SHARED>
+// workgroup loads half of a SHARED operand for both. Halves are whole groups of 8 lines, so two may meet in one.
+template <int EXTENT, bool K_MAJOR, bool SHARED, bool PAIRED>
 struct Operand {
   static constexpr int BOXES = K_MAJOR ? 1 : (EXTENT + 63) / 64;
   static constexpr int BOX_BYTES = K_MAJOR ? EXTENT * 128 : 8192, SLAB_BYTES = BOXES * BOX_BYTES;
-  static constexpr int BYTES = SLABS * SLAB_BYTES;
+  static constexpr int BYTES = SLABS * SLAB_BYTES, SECOND_HALF = EXTENT / 16 * 8;
+  static constexpr int ARRIVING_BYTES = BYTES + (SHARED && K_MAJOR ? SLABS * (EXTENT % 16) * 128 : 0);
 
   template <class Visit>
   INLINE static void each_box(int origin, u32 step, Visit visit) {
@@ -20,17 +22,22 @@ struct Operand {
     UNROLL for (int slab = 0; slab < SLABS; ++slab)
       UNROLL for (int box = 0; box < BOXES; ++box) {
         const int k = (step * SLABS + slab) * (128 / ITEM_BYTES);
-        const u32 offset = slab * SLAB_BYTES + box * BOX_BYTES + half * (BOX_BYTES / 2);
-        K_MAJOR ? visit(offset, k, origin + half * (EXTENT / 2)) : visit(offset, origin + 64 * box, k + 32 * half);
+        const u32 offset = slab * SLAB_BYTES + box * BOX_BYTES + half * (K_MAJOR ? SECOND_HALF * 128 : BOX_BYTES / 2);
+        K_MAJOR ? visit(offset, k, origin + half * SECOND_HALF) : visit(offset, origin + 64 * box, k + 32 * half);
       }
   }
 
   INLINE static void prefetch(const TensorMap& map, int origin, int batch, u32 step) {
-    each_box(origin, step, [&](u32, int x, int y) { box_prefetch(map, x, y, batch); });
+    each_box(origin, step, [&](u32, int x, int y) {
+      PAIRED ? pairs_prefetch(map, x, y / 16) : box_prefetch(map, x, y, batch);
+    });
   }
 
   INLINE static void load(u32 target, u32 barrier, const TensorMap& map, int origin, int batch, u32 step) {
-    each_box(origin, step, [&](u32 at, int x, int y) { box_load<SHARED>(target + at, barrier, map, x, y, batch); });
+    each_box(origin, step, [&](u32 at, int x, int y) {
+      PAIRED ? pairs_load<SHARED>(target + at, barrier, map, x, y / 16)
+             : box_load<SHARED>(target + at, barrier, map, x, y, batch);
+    });
   }
 
   // What the matrix unit needs to find one of a stage's 32-byte slices of K: address, two strides, 128-byte swizzle.
@@ -41,11 +48,11 @@ struct Operand {
   }
 };
 
-typedef Operand<ROWS, ROWS_K_MAJOR, SHARE_ROWS> Rows;
-typedef Operand<COLUMNS, COLUMNS_K_MAJOR, SHARE_COLUMNS> Columns;
+typedef Operand<ROWS, ROWS_K_MAJOR, SHARE_ROWS, GATED && SWAP> Rows;
+typedef Operand<COLUMNS, COLUMNS_K_MAJOR, SHARE_COLUMNS, GATED && !SWAP> Columns;
 
 constexpr int STAGE_BYTES = Rows::BYTES + Columns::BYTES;
-constexpr int WARP_BUFFER_BYTES = SWAP ? 0 : BUFFERS * Outbox::CHUNK_BYTES;
+constexpr int WARP_BUFFER_BYTES = STAGED ? BUFFERS * Outbox::CHUNK_BYTES : 0;
 constexpr int BARRIERS_AT = STAGES * STAGE_BYTES + WARPS * WARP_BUFFER_BYTES;
 static_assert(BARRIERS_AT + 16 * STAGES + 16 == SHARED_BYTES, "the generator and the kernel disagree on the layout");
 
@@ -85,7 +92,7 @@ INLINE void produce(const Arguments& p, const TensorMap& rows, const TensorMap& 
     }
     _Pragma("unroll 1") for (u32 step = walk.first; step < walk.first + walk.count; ++step, ring.advance()) {
       barrier_wait(drained(ring.stage), ring.phase ^ 1);
-      barrier_expect(filled(ring.stage), STAGE_BYTES);
+      barrier_expect(filled(ring.stage), Rows::ARRIVING_BYTES + Columns::ARRIVING_BYTES);
       Rows::load(stage_at(ring.stage), filled(ring.stage), rows, at.row, row_batch, step);
       Columns::load(stage_at(ring.stage) + Rows::BYTES, filled(ring.stage), columns, at.column, column_batch, step);
     }
@@ -150,9 +157,9 @@ INLINE void consume(const Arguments& p, const TensorMap& d, const TensorMap& d_t
   Ring ring;
   Outbox outbox;
   Sums sums;
-  const auto send_chunk = [&] { outbox.send_chunk(p, d, d_tail, stage_at(STAGES) + warp * WARP_BUFFER_BYTES); };
+  const auto send_chunk = [&] { outbox.send_chunk(p, d, d_tail, stage_at(STAGES) + warp * WARP_BUFFER_BYTES, warp); };
   const auto send_rest = [&] {
-    if constexpr (!SWAP) _Pragma("unroll 1") while (!outbox.empty()) send_chunk();
+    if constexpr (STAGED) _Pragma("unroll 1") while (!outbox.empty()) send_chunk();
   };
   wait_for_earlier_kernel();
   for (u32 piece = 0; walk.next(p); ++piece) {
@@ -170,14 +177,14 @@ INLINE void consume(const Arguments& p, const TensorMap& d, const TensorMap& d_t
         if (!outbox.empty()) send_chunk();
     });
     if (OVERLAP) send_rest();
-    const bool complete = walk.count == p.steps || gather_pieces(p, walk, warp % TILE_WARPS, sums);
+    const bool complete = walk.count == p.steps || gather_pieces(p, walk, warp, sums);
     if (complete) epilogue.apply(p, at, sums);
-    if (SWAP && complete) store_swapped(p, at, sums);
-    if (!SWAP) outbox.fill(sums, at, complete);
+    if (!STAGED && complete) store_directly(p, at, sums);
+    if (STAGED) outbox.fill(sums, at, complete);
     if (!OVERLAP) send_rest();
   }
   if (OVERLAP) send_rest();
-  if (!SWAP && lane() == 0) wait_for_box_stores<0>();
+  if (STAGED && lane() == 0) wait_for_box_stores<0>();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
@@ -186,7 +193,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
          const __grid_constant__ Arguments p) {
   const u32 warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);
   if (threadIdx.x == 32 * WARPS) prefetch_map(rows), prefetch_map(columns);
-  if (threadIdx.x == 32 && !SWAP && p.d_aligned) prefetch_map(d), prefetch_map(d_tail);
+  if (threadIdx.x == 32 && STAGED && p.d_aligned) prefetch_map(d), prefetch_map(d_tail);
   if (threadIdx.x < STAGES) barrier_init(filled(threadIdx.x), 1), barrier_init(drained(threadIdx.x), CLUSTER * TILE_WARPS);
   if (threadIdx.x < 2) barrier_init(turn_of(threadIdx.x), 4);
   publish_to_copy_engine();

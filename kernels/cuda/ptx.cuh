@@ -43,6 +43,18 @@ INLINE void barrier_arrive_at(u32 barrier, u32 rank) {
       "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(barrier), "r"(rank) : "memory");
 }
 
+// Waits for the four warps of a group, and says whether any of their threads votes yes.
+INLINE bool group_any(u32 group, bool vote) {
+  u32 any;
+  asm volatile(
+      "{ .reg .pred vote; setp.ne.b32 vote, %2, 0;\n"
+      "bar.red.or.pred vote, %1, 128, vote;\n"
+      "selp.b32 %0, 1, 0, vote; }" : "=r"(any) : "r"(group + 1), "r"(u32(vote)) : "memory");
+  return any;
+}
+
+INLINE void group_sync(u32 group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
 INLINE void cluster_sync() {
   asm volatile(
       "fence.mbarrier_init.release.cluster;\n"
@@ -64,6 +76,25 @@ INLINE void box_prefetch(const TensorMap& map, int x, int y, int z) {
                : "memory");
 }
 
+// The gate's and the up projection's rows in turns of 8, from a map whose last index counts such pairs.
+INLINE void pairs_prefetch(const TensorMap& map, int k, int pair) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, 0, 0, %2}];" ::"l"(&map), "r"(k), "r"(pair)
+               : "memory");
+}
+
+template <bool TO_BOTH>
+INLINE void pairs_load(u32 target, u32 barrier, const TensorMap& map, int k, int pair) {
+  if constexpr (TO_BOTH)
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1, {%3, 0, 0, %4}], [%2], %5;" ::"r"(target), "l"(&map), "r"(barrier), "r"(k), "r"(pair),
+        "h"(u16(3)) : "memory");
+  else
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, 0, 0, %4}], [%2];"
+        ::"r"(target), "l"(&map), "r"(barrier), "r"(k), "r"(pair) : "memory");
+}
+
 template <bool TO_BOTH>
 INLINE void box_load(u32 target, u32 barrier, const TensorMap& map, int x, int y, int z) {
   if constexpr (TO_BOTH)
@@ -79,9 +110,11 @@ INLINE void box_load(u32 target, u32 barrier, const TensorMap& map, int x, int y
 
 INLINE void box_store(u32 source, const TensorMap& map, int x, int y, int z, u64 policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3, %4}], [%1], %5;\n"
-      "cp.async.bulk.commit_group;" ::"l"(&map), "r"(source), "r"(x), "r"(y), "r"(z), "l"(policy) : "memory");
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3, %4}], [%1], %5;"
+      ::"l"(&map), "r"(source), "r"(x), "r"(y), "r"(z), "l"(policy) : "memory");
 }
+
+INLINE void commit_box_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 template <int UNREAD>
 INLINE void wait_for_box_stores() {
@@ -119,6 +152,21 @@ template <int TAG>
 INLINE void store_16x16(u32 address, const u32* pairs) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4}; // %5" ::"r"(address), "r"(pairs[0]),
                "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]), "n"(TAG) : "memory");
+}
+
+template <int TAG, int SQUARES>
+INLINE void store_transposed(u32 address, const u32* pairs) {
+  if constexpr (SQUARES == 1)
+    asm volatile("stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%0], {%1}; // %2" ::"r"(address), "r"(pairs[0]),
+                 "n"(TAG) : "memory");
+  else
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2}; // %3" ::"r"(address), "r"(pairs[0]),
+                 "r"(pairs[1]), "n"(TAG) : "memory");
+}
+
+INLINE u32 transposed(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
 }
 
 INLINE u16 load_shared(u32 address) {

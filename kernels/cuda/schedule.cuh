@@ -1,12 +1,13 @@
 // The arguments, and the order in which a workgroup visits its work.
 //
 // The matrix unit multiplies 64 "rows" by up to 256 "columns". Columns run along M, where D is contiguous, and rows
-// along N. SWAP exchanges the two, so that a skinny N costs 8 columns and not 64 rows.
+// along N. SWAP exchanges the two, so that a tile fits any N to within 8.
 
 constexpr int CLUSTER = SHARE_ROWS || SHARE_COLUMNS ? 2 : 1;
 constexpr int TILE_WARPS = PING_PONG ? 4 : WARPS;  // the warps that share a tile
 constexpr int BLOCKS = ROWS / (16 * TILE_WARPS);   // blocks of 64 rows for each group of four warps
 constexpr int SUMS = COLUMNS / 2;                  // accumulators of one thread in one block
+constexpr int TEAM = SWAP && STAGED ? 4 : 1;       // the warps that finish their rows together
 
 typedef float Sums[BLOCKS][SUMS];
 
@@ -74,29 +75,39 @@ struct Walk {
   }
 };
 
-// Adds up the pieces of a tile, warp by warp. The warp that arrives last gets true and the total. No warp waits for
+INLINE void team_sync(u32 warp) {
+  __syncwarp();
+  if (TEAM > 1) group_sync(warp / 4);
+}
+
+INLINE bool team_any(u32 warp, bool vote) {
+  __syncwarp();
+  return TEAM > 1 ? group_any(warp / 4, vote) : __any_sync(ALL_LANES, vote);
+}
+
+// Adds up the pieces of a tile, team by team. The team that arrives last gets true and the total. No team waits for
 // another, and the order of the additions does not depend on who is last, so every run gives the same bits.
 INLINE bool gather_pieces(const Arguments& p, const Walk& walk, u32 warp, Sums& sums) {
   constexpr int QUADS = BLOCKS * SUMS / 4, SLOT = CLUSTER * TILE_WARPS * QUADS * 32;
   constexpr int AT_ONCE = QUADS > 8 ? 1 : QUADS > 2 ? 16 / QUADS : 8;
   const u32 pool = (walk.unit - p.whole) / p.slices, in_pool = walk.tile - p.whole - pool * p.pool_tiles;
   const u32 lowest = in_pool * p.steps / p.span, pieces = ((in_pool + 1) * p.steps - 1) / p.span - lowest + 1;
-  const u32 own = (walk.unit - p.whole) % p.slices - lowest, member = cluster_rank() * TILE_WARPS + warp;
+  const u32 own = (walk.unit - p.whole) % p.slices - lowest, member = cluster_rank() * TILE_WARPS + warp % TILE_WARPS;
   const u64 slot = pool * (p.slices + p.pool_tiles - 1) + lowest + in_pool;
   float4* partials = p.partials + slot * SLOT + member * QUADS * 32 + lane();
-  u32* counter = p.counters + (walk.tile - p.whole) * CLUSTER * TILE_WARPS + member;
+  u32* counter = p.counters + (walk.tile - p.whole) * CLUSTER * TILE_WARPS + member / TEAM;
+  const bool leads = lane() == 0 && warp % TEAM == 0;
   float* flat = sums[0];
 
   const bool pair = pieces == 2;  // a + b equals b + a, so this piece can stay in its registers
-  if (!(pair && p.pool_tiles > 1 && __all_sync(ALL_LANES, arrivals(counter)))) {
+  if (!(pair && p.pool_tiles > 1 && !team_any(warp, !arrivals(counter)))) {
     UNROLL for (int i = 0; i < QUADS; ++i)
       __stcg(partials + u64(own) * SLOT + 32 * i, {flat[4 * i], flat[4 * i + 1], flat[4 * i + 2], flat[4 * i + 3]});
-    __syncwarp();
-    const bool last = lane() == 0 && count_arrival(counter) == pieces - 1;
-    if (!__any_sync(ALL_LANES, last)) return false;
+    team_sync(warp);
+    if (!team_any(warp, leads && count_arrival(counter) == pieces - 1)) return false;
   }
   __syncwarp();
-  if (lane() == 0) *counter = 0;
+  if (leads) *counter = 0;
   UNROLL for (int i = 0; i < 4 * QUADS; ++i) flat[i] = pair ? flat[i] : 0.f;
   const u32 end = pair ? 2 - own : pieces;
   _Pragma("unroll 1") for (u32 piece = pair ? 1 - own : 0; piece < end; piece += AT_ONCE)

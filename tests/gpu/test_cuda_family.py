@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.cuda_cases import LINEAR, TECHNIQUES
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import NoDeviceError
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
-from gemmsmith.core.solution import Solution
 from gemmsmith.devices import open_device
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
@@ -23,21 +23,6 @@ from gemmsmith.measure.memory import Arena
 
 BF16, F16, F32, F8, BF8 = DataType.BF16, DataType.F16, DataType.F32, DataType.F8, DataType.BF8
 TARGET = Target(architecture("sm_90"))
-
-
-def solution(tile_m, tile_n, depth_u, waves, stages, **options):
-    return Solution("cuda", tile_m, tile_n, depth_u, waves, stages=stages).with_options(**options)
-
-
-TECHNIQUES = {
-    "plain": solution(80, 64, 128, 4, 3),
-    "overlap": solution(256, 128, 64, 8, 4, OverlapEpilogue=1, ClusterN=2),
-    "two_blocks": solution(112, 256, 64, 8, 4, ClusterM=2),
-    "three_groups": solution(96, 192, 64, 12, 4, OverlapEpilogue=1),
-    "ping_pong": solution(160, 128, 64, 8, 5, PingPong=1, ClusterN=2),
-    "swapped": solution(128, 24, 128, 8, 3, SwapOperands=1),
-    "swapped_wide": solution(256, 80, 64, 8, 4, SwapOperands=1, ClusterM=2),
-}
 SCHEDULES = ({}, {"split_k": 3}, {"stream_k": 1}, {"stream_k": 2, "group": 3})
 FUSED = {"bias_types": (BF16, F16, F32), "activation": True}
 EPILOGUES = {
@@ -93,7 +78,7 @@ def test_workgroups_that_take_several_tiles(gpu, kernel_of, technique, schedule)
     assert check(gpu, kernel_of(ProblemType.of(BF16, trans_a=True), chosen), Case(size)) is None
 
 
-@pytest.mark.parametrize("technique", ["plain", "two_blocks", "three_groups", "swapped"])
+@pytest.mark.parametrize("technique", ["plain", "two_blocks", "three_groups", "swapped", "staged"])
 @pytest.mark.parametrize("name", EPILOGUES)
 def test_types_and_epilogues(gpu, kernel_of, name, technique):
     problem, chosen = EPILOGUES[name], TECHNIQUES[technique]
@@ -107,6 +92,19 @@ def test_types_and_epilogues(gpu, kernel_of, name, technique):
         )
         assert check(gpu, kernel, case, seed) is None, case
     assert check(gpu, kernel, case, bare=True) is None
+
+
+@pytest.mark.parametrize("technique", [name for name in TECHNIQUES if name not in ("plain", "two_blocks")])
+@pytest.mark.parametrize("name", LINEAR)
+def test_linear_layers(gpu, kernel_of, name, technique):
+    problem, draw = LINEAR[name], random.Random(name + technique)
+    for seed, activation in enumerate(problem.activations):
+        kernel = kernel_of(problem, replace(TECHNIQUES[technique], **SCHEDULES[seed % 4]))
+        m, n = 16 * draw.choice((1, 21, 270)), draw.choice((1, 75, 1100))
+        size = Size(m, n, 1, 392, problem.rows(m) + draw.choice((0, 0, 3)), problem.rows(m) + draw.choice((0, 8, 1)))
+        case = Case(size, seed % 3 > 0, activation, problem.dest if seed % 5 else None)
+        assert check(gpu, kernel, case, seed, repeatable=True) is None, case
+    assert check_edges(gpu, kernel) is None
 
 
 def test_k_of_zero_is_left_to_another_kernel(gpu, kernel_of):
@@ -129,7 +127,7 @@ def test_more_than_two_to_the_31_output_elements(gpu, kernel_of, technique, m):
 
 @pytest.mark.parametrize("side", [1024, 1021])
 @pytest.mark.parametrize("dependent", [1, 2])
-@pytest.mark.parametrize("technique", ["plain", "overlap", "swapped"])
+@pytest.mark.parametrize("technique", ["plain", "overlap", "swapped", "staged"])
 def test_a_chain_in_which_each_gemm_reads_the_last_ones_output(gpu, kernel_of, technique, dependent, side):
     """A is a permutation, so every product is exact. Two buffers take turns, so a stale read or early write shows."""
     problem, links, generator = ProblemType.of(BF16, trans_a=True), 40, np.random.default_rng(0)

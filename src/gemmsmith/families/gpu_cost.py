@@ -15,14 +15,18 @@ MOST_WAVES = 32
 
 
 class GpuRates(NamedTuple):
-    """What no data sheet says. Times are in clocks, and flows in bytes a clock for each compute unit."""
+    """Plain coefficients of the formulas below, fitted together. They are not measurements of the hardware.
+
+    A comment says which term one scales. A fitted value also makes up for what the formulas leave out, so it may lie
+    beyond what the hardware can do. Times are in clocks, and flows in bytes a clock for each compute unit.
+    """
 
     launch: float = 4000
     dependent: float = 0.6  # what is left of the launch when it overlaps the previous kernel
     crowded: float = 1000  # more for that launch when the two kernels do not fit in one unit together
     prefetch: float = 1  # its time when it also prefetches
     pairing: float = 300  # more for a launch in clusters
-    matrix: float = 0.75  # the share of the peak rate that a main loop sustains
+    matrix: float = 0.75  # scales the peak rate in the main loop
     throttle: float = 0.1  # how much slower it is when every unit draws power
     narrow: float = 1.6  # its time by the smaller matrix instruction
     pointers: float = 1.15  # its time without TMA, where there is one
@@ -43,7 +47,7 @@ class GpuRates(NamedTuple):
     alternating: float = 0.3  # or another group of warps does
     reduce: float = 2500
     reduce_flow: float = 40
-    memory: float = 0.88  # the share of the peak bandwidth
+    memory: float = 0.88  # scales the peak bandwidth
     reuse: float = 0.5  # the share of the L2 in which operands survive from one wave to the next
     astray: float = 0.5  # the share of the reads that come from memory when tiles are out of step
     spill: float = 0.03  # slowdown for each register that does not fit
@@ -68,7 +72,7 @@ class GpuModel:
         rows_are_m = (s["SwapOperands"] > 0) == self.by_hand
         self.rows = np.where(rows_are_m, s["tile_m"], s["tile_n"])  # the matrix instruction's first operand
         self.columns = np.where(rows_are_m, s["tile_n"], s["tile_m"])
-        self.scattered = rows_are_m
+        self.scattered = rows_are_m & (s["StagedStore"] == 0)
         self.clusters = np.maximum(s["ClusterM"], 1), np.maximum(s["ClusterN"], 1)
         self.persistent = (s["PersistentKernel"] > 0) | (s["stream_k"] > 0) | self.by_hand
         self.sum_bytes = max(problem.compute.bytes, 4)

@@ -3,7 +3,9 @@
 from gemmsmith.core.arch import Arch
 
 RANK = 1
-FEATURES = frozenset(("gemm", "conj_a", "conj_b", "bias", "activation", "scale_ab"))
+FEATURES = frozenset(
+    ("gemm", "linear", "gated", "more_activations", "conj_a", "conj_b", "bias", "activation", "scale_ab")
+)
 TEMPLATES = "cuda"
 
 

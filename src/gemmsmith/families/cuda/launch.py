@@ -55,6 +55,12 @@ class Operand(NamedTuple):
         strides = line, self.stride * self.itemsize if self.batch > 1 else line
         return device.tensor_map(self.address, self.itemsize, self[1:4], strides, (*box, 1), swizzle)
 
+    def paired_map(self, device: Cuda, box: tuple[int, int]) -> bytes:
+        """Gives 8 lines of the matrix's first half, the same 8 of its second, and so on."""
+        line, half = self.ld * self.itemsize, self.lines // 2
+        shape, strides = (self.length, 8, 2, half // 8), (line, half * line, 8 * line)
+        return device.tensor_map(self.address, self.itemsize, shape, strides, (box[0], 8, 2, box[1] // 16), 128)
+
 
 class Schedule(NamedTuple):
     """The fields of this name in kernels/cuda/schedule.cuh, and the clusters that are launched."""
@@ -78,6 +84,11 @@ class Schedule(NamedTuple):
 def cluster_of(solution: Solution) -> tuple[int, int]:
     """Workgroups of a cluster along M and along N."""
     return solution.option("ClusterM") or 1, solution.option("ClusterN") or 1
+
+
+def is_staged(solution: Solution) -> bool:
+    """Whether D leaves through shared memory."""
+    return bool(solution.option("StagedStore") or not solution.option("SwapOperands"))
 
 
 def schedule(solution: Solution, call: Call, compute_units: int) -> Schedule:
@@ -106,6 +117,8 @@ def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
     tiles = -(-m // solution.tile_m) * -(-n // solution.tile_n) * batch
     if k == 0:
         return "K is 0"
+    if problem.gated and m % 16:
+        return "the gate's rows are no multiple of 8"
     if max(m, n, k, 2 * tiles * solution.split_k) > INDEX_LIMIT:
         return "a size or the number of tiles needs more than 31 bits"
     if solution.split_k > 1 and 4 * tiles * math.prod(cluster_of(solution)) * solution.waves > COUNTER_BYTES:
@@ -132,14 +145,14 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
         if not operand.aligned:
             found.append(_repack(kernel, operand, free, dependent))
             operand, free = operand.repacked(free), free + operand.repacked_bytes
-        maps.append(operand.tensor_map(gpu, (128 // operand.itemsize, (extent if operand.k_major else 64) // sharers)))
+        box = 128 // operand.itemsize, _round_up((extent if operand.k_major else 64) // sharers, 8)
+        maps.append((operand.paired_map if kernel.problem.gated and not maps else operand.tensor_map)(gpu, box))
         batches.append(int(operand.batch > 1))
 
     m, n, batch = call.size[:3]
-    d = Operand(call.d, m, n, batch, call.size.ldd, call.stride_d, 2, False)
-    by_boxes = d.aligned and m % 8 == 0 and not swap  # the copy engine writes 16 bytes at a time
-    d_map = d.tensor_map(gpu, (64, 16)) if by_boxes else NO_MAP
-    tail_map = d.tensor_map(gpu, (solution.tile_m % 64, 16), 0) if by_boxes and solution.tile_m % 64 else d_map
+    d = Operand(call.d, kernel.problem.rows(m), n, batch, call.size.ldd, call.stride_d, 2, False)
+    by_boxes = d.aligned and d.length % 8 == 0 and is_staged(solution)  # the copy engine writes 16 bytes at a time
+    d_maps = [d.tensor_map(gpu, box, 128 * (box[0] == 64)) for box in _store_boxes(kernel) if by_boxes] or [NO_MAP]
     work = schedule(solution, call, device.info.compute_units)
     rows_first = slice(None, None, 1 if swap else -1)  # orders a pair of A's and B's as rows, columns
     stage_bytes = (solution.tile_m + solution.tile_n) * solution.depth_u * kernel.problem.a.bytes
@@ -158,8 +171,17 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
         curve,
         *(call.alpha.real, call.beta.real, *shape),
     )
-    packed = b"".join((*maps[rows_first], d_map, tail_map, arguments))
+    packed = b"".join((*maps[rows_first], d_maps[0], d_maps[-1], arguments))
     return (*found, Launch(kernel.code(), packed, work.workers * along_m * along_n, along_m * along_n, dependent))
+
+
+def _store_boxes(kernel: Kernel) -> list[tuple[int, int]]:
+    """What a warp stores at a time, along M and N, and its last box if that differs: see kernels/cuda/store.cuh."""
+    if kernel.solution.option("SwapOperands"):
+        width = kernel.problem.rows(64)
+        return [(width, 16), (width, 8)] if kernel.solution.tile_n % 16 else [(width, 16)]
+    tail = kernel.problem.rows(kernel.solution.tile_m) % 64
+    return [(64, 16), (tail, 16)] if tail else [(64, 16)]
 
 
 def _operands(problem: ProblemType, call: Call) -> tuple[Operand, Operand]:
@@ -183,7 +205,7 @@ def _repack(kernel: Kernel, operand: Operand, target: int, dependent: bool) -> L
 
 
 def _curve(activation: Activation, p: float, q: float) -> tuple[float, ...]:
-    """The kernel's `curve` and `shape`: see `bent` and `smooth` in kernels/cuda/epilogue.cuh."""
+    """The kernel's `curve` and `shape`: see `Curve` in kernels/cuda/epilogue.cuh."""
     gelu = math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi)
     return {
         Activation.NONE: (0, 0, 0, 0, 0, 0),
@@ -195,6 +217,9 @@ def _curve(activation: Activation, p: float, q: float) -> tuple[float, ...]:
         Activation.GELUSCALING: (2, *gelu, 0.5 * p, 0, 0),
         Activation.SIGMOID: (2, 0.5, 0, 0, 0.5, 0.5),
         Activation.TANH: (2, p, 0, 0, q, 0),
+        Activation.SWISH: (2, 0.5 * p, 0, 0.5, 0, 0),
+        Activation.CLAMP: (3, p, q, 0, 0, 0),
+        Activation.GELU_ERF: (4, 0, 0, 0, 0, 0),
     }[activation]
 
 

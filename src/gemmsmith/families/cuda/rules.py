@@ -32,10 +32,14 @@ def reject(problem: ProblemType, solution: Solution, target: Target) -> str | No
         "the columns are no multiple of 16 (8 if swapped), up to 256": columns % (8 if variant.swap else 16)
         or not 0 < columns <= 256,
         "DepthU is no multiple of 128 bytes": solution.depth_u * problem.a.bytes % 128 or not variant.slabs,
-        "a cluster is two workgroups, with columns in multiples of 16": cluster != (1, 1)
-        and (columns % 16 or sorted(cluster) != [1, 2]),
-        "OverlapEpilogue excludes PingPong and SwapOperands": solution.option("OverlapEpilogue")
-        and (ping_pong or variant.swap),
+        "a gated tile that is not swapped needs columns in multiples of 32": problem.gated
+        and not variant.swap
+        and columns % 32,
+        "a cluster is two workgroups, of 16 columns or more": cluster != (1, 1)
+        and (columns < 16 or sorted(cluster) != [1, 2]),
+        "OverlapEpilogue excludes PingPong and direct stores": solution.option("OverlapEpilogue")
+        and (ping_pong or not variant.staged),
+        "StagedStore needs SwapOperands": solution.option("StagedStore") and not variant.swap,
         "it needs 2 to 32 stages": not 2 <= solution.stages <= 32,
         "StreamK is 0, 1 or 2, and excludes GlobalSplitU": solution.stream_k not in (0, 1, 2)
         or (solution.stream_k and solution.split_k > 1),

@@ -29,6 +29,7 @@ def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[
     constants = {name: int(value) for names, values in pairs.items() for name, value in zip(names, values, strict=True)}
     constants |= {
         "SWAP": int(variant.swap),
+        "STAGED": int(variant.staged),
         "SLABS": variant.slabs,
         "STAGES": solution.stages,
         "WARPS": solution.waves,
@@ -42,7 +43,9 @@ def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[
         "ITEM_BYTES": problem.a.bytes,
         "DEST": FORMATS.index(problem.dest),
         "BIAS": problem.bias,
-        "ACTIVATION": int(problem.activation),
+        "ACTIVATION": problem.activation * (1 + problem.more_activations),
+        "GATED": int(problem.gated),
+        "RESIDUAL": int(problem.op == "linear" and (problem.activation or problem.gated)),
         "SCALES": ("", "Scalar", "Vector").index(problem.scale_ab),
     }
     name = replace(solution, split_k=1, stream_k=0, group=0).with_options(DependentLaunch=0).name

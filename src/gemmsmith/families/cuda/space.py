@@ -28,30 +28,33 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
 
 def _kernels(problem: ProblemType, target: Target) -> Iterator[Solution]:
     """The compile-time choices. Each takes as many stages as fit, and a small one also as many as fit twice."""
-    depth = 128 // problem.a.bytes
-    shapes = [
-        Solution("cuda", rows, columns, depth * slabs, rows // 16).with_options(SwapOperands=1)
-        for rows, columns, slabs in product((64, 128), (8, 16, 32, 64), (1, 2))
-    ]
-    shapes += [  # a tile of any width along N fills the device where N alone is awkward, at the price of slow stores
-        Solution("cuda", rows, columns, depth, waves).with_options(SwapOperands=1, ClusterM=cluster)
-        for (rows, waves), columns, cluster in product(ROWS_AND_WARPS[1:], (48, 80, 96, 112, 144, 160), (0, 2))
-    ]
-    for (rows, waves), columns in product(ROWS_AND_WARPS, range(32, 257, 16)):
-        for slabs, cluster in product((1, 2), ({}, {"ClusterM": 2}, {"ClusterN": 2})):
-            plain = Solution("cuda", columns, rows, depth * slabs, waves).with_options(**cluster)
-            if (slabs == 1 or problem.a.is_fp8 or rows + columns <= 192) and (rows <= 128 or columns >= 96):
-                overlapped = plain.with_options(OverlapEpilogue=1)
-                fits = Variant(problem, overlapped).registers <= REGISTERS[waves][1]
-                shapes.append(overlapped if fits else plain)
-                if rows <= 128 <= columns and not problem.a.is_fp8:
-                    shapes.append(replace(plain, waves=8).with_options(PingPong=1))
-    for shape in shapes:
+    for shape in (*_narrow(problem), *_staged(problem, False), *_staged(problem, True)):
         variant = Variant(problem, replace(shape, stages=0))
         for room, fewest in ((target.arch.lds_bytes, 3), (HALF_SHARED_BYTES, 4)):
             kernel = replace(shape, stages=min((room - variant.shared_bytes(1)) // (variant.stage_bytes + 16), 16))
             if kernel.stages >= fewest and not reject(problem, kernel, target):
                 yield kernel
+
+
+def _narrow(problem: ProblemType) -> Iterator[Solution]:
+    for rows, columns, slabs in product((64, 128, 192), (8, 16, 24, 32, 48, 64), (1, 2)):
+        yield Solution("cuda", rows, columns, 128 * slabs // problem.a.bytes, rows // 16).with_options(SwapOperands=1)
+
+
+def _staged(problem: ProblemType, swap: bool) -> Iterator[Solution]:
+    """Tiles of any width: along M in steps of 16, and swapped along N in steps of 8."""
+    for (rows, waves), columns, slabs in product(ROWS_AND_WARPS, range(32, 257, 8 if swap else 16), (1, 2)):
+        shallow = slabs == 1 or problem.a.is_fp8 or rows + columns <= 192
+        if not shallow or (rows > 128 and columns < (40 if swap else 96)):
+            continue
+        tile = (rows, columns) if swap else (columns, rows)
+        for cluster in ({}, {"ClusterM": 2}, {"ClusterN": 2}):
+            plain = Solution("cuda", *tile, 128 * slabs // problem.a.bytes, waves)
+            plain = plain.with_options(**cluster, SwapOperands=swap, StagedStore=swap)
+            overlapped = plain.with_options(OverlapEpilogue=1)
+            yield overlapped if Variant(problem, overlapped).registers <= REGISTERS[waves][1] else plain
+            if rows <= 128 <= columns and not problem.a.is_fp8 and columns % 16 == 0:
+                yield replace(plain, waves=8).with_options(PingPong=1)
 
 
 def fallback(problem: ProblemType, target: Target) -> Solution:

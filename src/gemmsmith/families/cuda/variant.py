@@ -8,6 +8,7 @@ from types import MappingProxyType
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
+from gemmsmith.families.cuda.launch import is_staged
 
 PTX_TYPES = MappingProxyType({DataType.BF16: "bf16", DataType.F16: "f16", DataType.F8: "e4m3", DataType.BF8: "e5m2"})
 CHUNK_BYTES = 2048
@@ -26,6 +27,10 @@ class Variant:
     @property
     def swap(self) -> bool:
         return bool(self.solution.option("SwapOperands"))
+
+    @property
+    def staged(self) -> bool:
+        return is_staged(self.solution)
 
     def as_rows_and_columns(self, of_a: int, of_b: int) -> tuple[int, int]:
         return (of_a, of_b) if self.swap else (of_b, of_a)
@@ -52,7 +57,7 @@ class Variant:
         return 128 * self.slabs * (rows + (columns if self.k_major[1] else -(-columns // 64) * 64))
 
     def shared_bytes(self, buffers: int) -> int:
-        staging = 0 if self.swap else self.solution.waves * buffers * CHUNK_BYTES
+        staging = self.staged * self.solution.waves * buffers * CHUNK_BYTES
         return self.solution.stages * (self.stage_bytes + 16) + staging + 16
 
     def buffers(self, limit: int) -> int:
@@ -65,6 +70,6 @@ class Variant:
         """An estimate of what a consumer thread needs."""
         rows, columns = self.tile
         sums = rows * columns // (32 * self.tile_warps)
-        held = sums // 2 if self.solution.option("OverlapEpilogue") else 0
+        held = self.problem.rows(sums) // 2 if self.solution.option("OverlapEpilogue") else 0
         vectors = (bool(self.problem.bias) + (self.problem.scale_ab == "Vector")) * columns // 32
         return sums + held + vectors + (columns // 2 if self.problem.a.is_fp8 else 0) + 30

@@ -1,0 +1,90 @@
+// From results to D.
+
+// A swapped tile of few columns goes straight from registers to memory.
+INLINE void store_directly(const Arguments& p, Place at, const Sums& sums) {
+  const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, p.columns);
+  EACH_RESULT {
+    const Spot square = square_at(b, i / 2);
+    const int m = corner.m + square.m + lane() / 4, n = corner.n + square.n + 2 * (lane() % 4) + i % 2;
+    if (m < end.m && n < end.n) p.d[at.batch * p.stride_d + n * p.ldd + m] = narrow(sums[b][i], 0.f);
+  }
+}
+
+// A finished tile, rounded and held in half the registers. It leaves in chunks through shared memory, and with OVERLAP
+// it does so during the next tile's main loop. Each warp sends 16 lines along N of each chunk, at most 64 wide along M.
+// With SWAP those lines cross the rows of four warps, which therefore fill one another's buffers.
+struct Outbox {
+  static constexpr int CHUNK_BYTES = 2048, LENGTH = GATED && !SWAP ? COLUMNS / 2 : COLUMNS;
+  static constexpr int ACROSS = (LENGTH + 63) / 64, CHUNKS = BLOCKS * ACROSS, TAIL = LENGTH % 64;
+  u32 pairs[BLOCKS][RESULTS / 2];
+  u32 chunk = CHUNKS, buffer = 0;
+  Place at;
+
+  INLINE bool empty() const { return chunk == CHUNKS; }
+
+  INLINE void fill(const Sums& sums, Place place, bool wanted) {
+    EACH_RESULT if (i % 2) pairs[b][i / 2] = narrow(sums[b][i - 1], sums[b][i]);
+    at = place, chunk = wanted ? 0 : CHUNKS;
+  }
+
+  INLINE static constexpr int width(bool tail) { return SWAP ? 4 * WARP_M : tail ? TAIL : 64; }
+
+  // Lines of 64 are swizzled, so that they fall into different banks. Narrower ones are not.
+  INLINE static u32 offset(u32 line, u32 along, u32 width) {
+    return 2 * (line * width + (width == 64 ? along ^ line % 8 * 8 : along));
+  }
+
+  template <int EACH = 0>
+  INLINE void stage_chunk(u32 staged, u32 member) const {
+    constexpr bool tail = TAIL && EACH % ACROSS == ACROSS - 1;
+    if (chunk == EACH) {
+      const u32* own = &pairs[EACH / ACROSS][EACH % ACROSS * (SWAP ? WARP_M : 16)];
+      if constexpr (SWAP) {
+        const u32 corner = offset(lane() % 8, WARP_M * member + lane() / 8 * 8 % WARP_M, width(tail));
+        UNROLL for (int j = 0; j < (tail ? TAIL / 8 : 8); ++j)
+          store_transposed<EACH, WARP_M / 8>(
+              staged + (j / 2 - member) * BUFFERS * CHUNK_BYTES + j % 2 * 16 * width(tail) + corner, own + WARP_M / 8 * j);
+      } else {
+        UNROLL for (int j = 0; j < width(tail) / 16; ++j)
+          store_16x16<EACH>(staged + offset(lane() % 16, 16 * j + lane() / 16 * 8, width(tail)), own + 4 * j);
+      }
+    } else if constexpr (EACH + 1 < CHUNKS) {
+      stage_chunk<EACH + 1>(staged, member);
+    }
+  }
+
+  // `tail_map` moves the last box of a block: a narrower one, or with SWAP one of 8 lines.
+  INLINE void send_chunk(const Arguments& p, const TensorMap& map, const TensorMap& tail_map, u32 buffers, u32 warp) {
+    const u32 staged = buffers + buffer * CHUNK_BYTES, member = warp % 4;
+    if (lane() == 0) wait_for_box_stores<BUFFERS - 1>();
+    team_sync(warp);
+    stage_chunk(staged, member);
+    const int down = chunk / ACROSS * 64, across = chunk % ACROSS * 64 + SWAP * 16 * member;
+    Spot to = spot_of(at.row + down - SWAP * 16 * member, at.column);
+    (SWAP ? to.n : to.m) += across;
+    const int lines = SWAP ? min(COLUMNS - across, 16) : 16;
+    const bool tail = SWAP ? lines < 16 : TAIL && chunk % ACROSS == ACROSS - 1;
+    publish_to_copy_engine();
+    team_sync(warp);
+    if (!p.d_aligned) {
+      copy_by_element(p, staged, to, lines, width(tail));
+    } else if (lane() == 0) {
+      if (lines > 0) box_store(staged, tail ? tail_map : map, to.m, to.n, at.batch, p.store_policy);
+      commit_box_stores();  // an empty group too, since the wait above counts groups
+    }
+    ++chunk, buffer = buffer + 1 == BUFFERS ? 0 : buffer + 1;
+  }
+
+  INLINE void copy_by_element(const Arguments& p, u32 staged, Spot to, int lines, int width) const {
+    const Spot end = spot_of(p.rows, p.columns);
+    const int count = min(lines, end.n - to.n), length = min(width, end.m - to.m);
+    const bool left = int(lane()) < length, right = int(lane()) + 32 < length;
+    u16* d = p.d + at.batch * p.stride_d + to.n * p.ldd + to.m + lane();
+    _Pragma("unroll 4") for (int line = 0; line < count; ++line, d += p.ldd) {
+      const u16 first = load_shared(staged + offset(line, lane(), width));
+      const u16 second = load_shared(staged + offset(line, lane() + 32, width));
+      if (left) d[0] = first;
+      if (right) d[32] = second;
+    }
+  }
+};
