@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 from support.commands import gemmsmith, table
+from support.tensile_double import Double, install_client
 
 from gemmsmith.formats.own.library import read_library
 from gemmsmith.formats.tensile.logic import read_logic, write_logic
+from gemmsmith.pipeline.steps.tensile import prebuilt
 
 SOURCE = "logic/tensilelite/gfx90a/run-c/aldebaran_Cijk_Ailk_Bljk_HHS_BH.yaml"
 KS = (32, 256, 4096)
@@ -108,3 +110,12 @@ def test_a_prebuilt_client_is_paired_through_the_master_library(source, tmp_path
     gemmsmith("summations", "logic", "out", "--prebuilt-client", "./client", cwd=tmp_path)
     found = [[model["slope"], model["intercept"]] for model in models(tmp_path / "out/final/Equality/a.yaml")]
     assert np.allclose(found, [[0.01, 3], [0.02, 3], [0.03, 3]])
+
+
+def test_classic_tensile_is_given_a_file_name_that_it_picks_up(corpus, tmp_path):
+    double = Double(tmp_path, "classic")
+    logic = read_logic(corpus / "logic/classic/exact/vega10_Cijk_Ailk_Bjlk_HB.yaml")
+    logic = logic.changed(ArchitectureName="gfx942", ScheduleName="aquavanjaram")
+    client = install_client(double.checkout / "tensilelite/Tensile/bin")
+    master = prebuilt.build_library(logic, client, tmp_path / "lib")
+    assert len(prebuilt.built_names(master, logic)) == len(logic.solutions)

@@ -92,7 +92,7 @@ def spelt(value: Any) -> str:
 @lru_cache(1 << 14)
 def _numbers(parameters: str) -> tuple[tuple[str, float], ...]:
     """A list gives a number for each item. A word gives an arbitrary one."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in json.loads(parameters).items():
         flat |= {f"{name}{at}": item for at, item in enumerate(value)} if isinstance(value, list) else {name: value}
     return tuple((name, v if isinstance(v, int | float) else zlib.crc32(str(v).encode())) for name, v in flat.items())

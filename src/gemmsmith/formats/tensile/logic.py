@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmsmith import __version__
-from gemmsmith.core.arch import bare_name
+from gemmsmith.core.arch import ARCHITECTURES, bare_name
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
@@ -36,6 +36,11 @@ _ITEMS = (
     *("IndexOrder", "ExactLogic", "RangeLogic", "TileSelectionIndices", "PerfMetric", "LibraryType", "Distance"),
 )
 _WRAPPED = {"MinimumRequiredVersion": 0, "Provenance": 0, "TileSelectionIndices": 9}
+_CODE_NAMES = {  # of the architectures that gemmsmith itself builds nothing for
+    **{"fallback": "hip", "gfx803": "r9nano", "gfx900": "vega10", "gfx906": "vega20", "gfx908": "arcturus"},
+    **{"gfx1010": "navi10", "gfx1011": "navi12", "gfx1012": "navi14", "gfx1030": "navi21", "gfx1031": "navi22"},
+    **{"gfx1032": "navi23", "gfx1034": "navi24", "gfx1035": "rembrandt", "gfx1101": "navi32", "gfx1102": "navi33"},
+}
 _SUFFIXES = (".yaml", ".yml", ".yaml.gz", ".yml.gz")
 
 
@@ -200,6 +205,13 @@ def new_logic(
         "CUEfficiency" if per_cu else "DeviceEfficiency",
     ]
     return Logic(data if dialect is Dialect.CLASSIC else [*data, library_type], comment).with_rows(rows)
+
+
+def file_prefix(arch: str, dialect: Dialect) -> str:
+    """The architecture's code name. Classic TensileCreateLibrary passes over a file whose name lacks it."""
+    if dialect is Dialect.CLASSIC and arch.startswith("gfx94"):
+        return f"aquavanjaram{arch[3:]}"
+    return ARCHITECTURES[arch].codename if arch in ARCHITECTURES else _CODE_NAMES.get(arch, arch)
 
 
 def read_logic(path: Path, dialect: Dialect | None = None) -> Logic:

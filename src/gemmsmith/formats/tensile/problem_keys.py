@@ -162,6 +162,18 @@ def problem_name(problem: ProblemType | Keys, dialect: Dialect = Dialect.LITE5) 
     return "_".join([name.rstrip("_"), *(part for part, present in parts.items() if present)])
 
 
+def serves(offered: ProblemType, asked: ProblemType) -> bool:
+    """Whether a library would run the logic of one problem type for calls of another: an epilogue is optional."""
+    same = ("a", "b", "mac_a", "mac_b", "dest", "compute", "trans_a", "trans_b", "conj_a", "conj_b", "aux", "amax")
+    covered = ("batched", "use_beta", "activation", "scale_cd", "bias", "alpha_vector")
+    return (
+        all(getattr(offered, name) == getattr(asked, name) for name in same)
+        and all(getattr(offered, name) & getattr(asked, name) == getattr(asked, name) for name in covered)
+        and set(asked.bias_types) <= set(offered.bias_types)
+        and asked.scale_ab in ("", offered.scale_ab)
+    )
+
+
 def operation_name(full: Keys) -> str:
     """The index letters of C, A and B, from a complete mapping."""
 

@@ -1,0 +1,82 @@
+"""The problem type under which hipBLASLt or rocBLAS would serve a workload's GEMM, with its logic files."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.errors import InputError
+from gemmsmith.core.files import digest
+from gemmsmith.core.problem import ProblemType
+from gemmsmith.families.base import Target
+from gemmsmith.families.external import Keys, Order
+from gemmsmith.families.tensile import FEATURES, seeds, space
+from gemmsmith.families.tensile.candidates import FAMILY
+from gemmsmith.families.tensile.installation import installation
+from gemmsmith.formats.tensile import logic as logic_format
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import Logic
+from gemmsmith.formats.tensile.problem_keys import complete_problem, keys_of_problem, serves
+
+_CLASSIC_FEATURES = frozenset(("gemm", "conj_a", "conj_b"))
+
+Files = list[tuple[Path, Logic]]
+
+
+def dialect(target: Target) -> str:
+    return installation(target.program).dialect
+
+
+def file_prefix(target: Target) -> str:
+    return logic_format.file_prefix(target.arch.name, installation(target.program).dialect)
+
+
+def for_workload(
+    problems: Collection[ProblemType], target: Target, logic: Path | None
+) -> dict[ProblemType, Order | str]:
+    by_name: dict[str, Files] = defaultdict(list)
+    for path, heading in seeds.headings(folder, target) if (folder := logic or seeds.shipped_logic(target)) else ():
+        with suppress(InputError):  # a problem that no workload can ask for, such as a sparse one
+            _ = heading.problem
+            by_name[heading.problem_name].append((path, heading))
+    return {problem: _order(problem, target, list(by_name.values())) for problem in problems}
+
+
+def _order(problem: ProblemType, target: Target, kinds: list[Files]) -> Order | str:
+    tensile = installation(target.program)
+    if lacking := sorted(problem.features - (_CLASSIC_FEATURES if tensile.dialect is Dialect.CLASSIC else FEATURES)):
+        return f"{tensile.name} has no {lacking[0]}"
+    if serving := [files for files in kinds if serves(files[0][1].problem, problem)]:
+        files = min(serving, key=_preference)
+        whole = [file for file in files if file[1].compute_units in (None, target.arch.compute_units)] or files
+        heading = whole[0][1]
+        keys = heading.problem_keys if heading.dialect is tensile.dialect else _usual(heading.problem, tensile.dialect)
+        return Order(FAMILY, dict(keys), seeds={str(path): digest(path.read_bytes()) for path, _ in whole})
+    if not space.instructions(problem, target.arch):
+        return f"{target.arch.name} has no matrix instruction for {problem.mac_a}, and no logic file gives solutions"
+    return Order(FAMILY, _usual(problem, tensile.dialect))
+
+
+def _preference(files: Files) -> tuple[object, ...]:
+    """hipBLASLt's main files take any bias and activation, so rows with and without them end in one file."""
+    heading = files[0][1]
+    main = heading.problem.bias and heading.problem.activation
+    return not main, len(heading.problem.features), not heading.problem_keys.get("SupportUserArgs"), -len(files)
+
+
+def _usual(problem: ProblemType, dialect: Dialect) -> Keys:
+    """With no file to follow, the problem type is spelt as the libraries' own files spell theirs."""
+    problem = replace(problem, batched=True, use_beta=True)
+    if dialect is Dialect.CLASSIC or problem.compute is not DataType.F32:
+        keys = keys_of_problem(problem, dialect)
+    else:
+        types = dict.fromkeys((DataType.F32, *[problem.dest] * (problem.dest.bytes > 1), *problem.bias_types))
+        epilogue: Keys = {"bias": problem.bias or 1, "alpha_vector": problem.alpha_vector or 1}
+        keys = keys_of_problem(replace(problem, bias_types=tuple(types), activation=True, **epilogue), dialect)
+    if dialect is not Dialect.CLASSIC:
+        keys |= {"SupportUserArgs": True, "ActivationType": "hipblaslt_all" if keys["Activation"] else "none"}
+    return complete_problem(keys, dialect)
