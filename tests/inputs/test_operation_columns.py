@@ -23,15 +23,6 @@ moe,128,2..8,64,,,,,,16,4,
 """
 
 
-@pytest.fixture
-def read(tmp_path):
-    def run(text):
-        (tmp_path / "s.csv").write_text(text)
-        return read_workload(tmp_path / "s.csv", BF16)
-
-    return run
-
-
 def test_layers_are_read_and_written_back(read, tmp_path):
     swiglu, geglu, erf, clamp, int4, moe = shapes = read(LAYERS)
     features = {"trans_a": True, "batched": False, "op": "linear", "activation": True}

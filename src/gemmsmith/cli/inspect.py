@@ -24,6 +24,7 @@ from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.formats.tensile.master import solution_names
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.formats.tensile.sizes import count_sizes
+from gemmsmith.formats.workloads.call_fields import fields_of
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.operations import columns_of, tokens_of
 from gemmsmith.formats.workloads.words import data_type
@@ -114,7 +115,7 @@ def _work(shape: Shape) -> int:
 
 def _shape(shape: Shape) -> Facts:
     problem, case, size = shape.problem, shape.case, shape.case.size
-    columns = columns_of(problem, case)
+    columns, written = columns_of(problem, case), fields_of(shape)
     epilogue = {
         "beta": case.reads_c and not columns["residual"],
         f"bias {case.bias_type}": case.bias_type,
@@ -126,7 +127,12 @@ def _shape(shape: Shape) -> Facts:
     a, b = (DataType.XF32,) * 2 if problem.mac_a is DataType.XF32 else (problem.a, problem.b)
     return {
         **{"m": size.m, "n": tokens_of(shape), "k": size.k, "batch": size.batch, "count": shape.count},
-        **{"transposes": problem.transposes, "a_type": str(a), "b_type": str(b), "d_type": str(problem.dest)},
+        **{
+            "transposes": written["trans_a"] + written["trans_b"],
+            "a_type": str(a),
+            "b_type": str(b),
+            "d_type": str(problem.dest),
+        },
         **{"lda": size.lda, "ldb": size.ldb, "ldc": size.ldc, "ldd": size.ldd},
         **{"epilogue": ", ".join(name for name, used in epilogue.items() if used), "name": shape.name},
         **{**columns, "source": shape.source},

@@ -18,6 +18,7 @@ TITLE_LINES = 50  # a header is looked for this far down
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '_\xa0\u202f\u2019])\d{3}(?:\1\d{3})*")
 _COMMENT = re.compile(r"```|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
+_RULE = re.compile(r"[\s|:+=-]*")  # below the header of a Markdown table
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 
 
@@ -38,17 +39,33 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Line numbers and stripped cells below the first row, without empty rows and comments."""
-        lines = itertools.islice(io.StringIO(self.text, newline=None), self.line, None)
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=False)
-        start = self.line + 1
+        return ((number, cells) for number, cells, comment in self.lines() if not comment)
+
+    def lines(self) -> Iterator[tuple[int, list[str], bool]]:
+        """As `rows`, with the comments too, and whether each is one. A # inside quotes starts none."""
+        lines = itertools.islice(enumerate(io.StringIO(self.text, newline=None), 1), self.line, None)
+        for number, line in lines:
+            comment = bool(_COMMENT.match(line.lstrip(" ")))
+            if comment or '"' not in line:
+                cells = line.split(self.separator)
+            else:
+                cells = self._quoted(number, line, (more for _, more in lines))
+            cells = [cell.strip().strip("`*") if self.separator == "|" else cell.strip() for cell in cells]
+            if any(cells) and not (self.separator == "|" and _RULE.fullmatch(line)):
+                yield number, cells, comment
+
+    def _quoted(self, number: int, line: str, rest: Iterator[str]) -> list[str]:
+        """A cell in quotes may go on over more lines, but one whose quote was left open would swallow rows."""
+        lines = itertools.chain([line], rest)
         try:
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells) and not _COMMENT.match(cells[0]):
-                    yield start, cells
-                start = self.line + reader.line_num + 1
+            cells = next(csv.reader(lines, delimiter=self.separator, skipinitialspace=True))
         except csv.Error as error:
-            raise InputError(f"the row cannot be read ({error})", "Check its quotes.", self.path, start) from None
+            raise InputError(f"the row cannot be read ({error})", "Check its quotes.", self.path, number) from None
+        for swallowed in (inner for cell in cells for inner in cell.split("\n")[1:]):
+            numbers = sum(part.strip()[:1].isdigit() for part in swallowed.split(self.separator))
+            if numbers >= 3 or "-bench " in swallowed:
+                raise InputError("a quote is not closed, and takes in the rows below", "Close it.", self.path, number)
+        return cells
 
     def whole(self, cell: str) -> int:
         """A whole number, which a spreadsheet may have written as `4,096`, `4096.0` or `4.096E+03`."""
@@ -79,17 +96,26 @@ class Table:
 
 
 def find_table(path: Path, text: str, starts: Callable[[Sequence[str]], bool]) -> Table | None:
-    """The table whose first row `starts` accepts. That row settles the separator; titles above it are skipped."""
+    """The table whose first row `starts` accepts. That row settles the separator; titles above it are skipped.
+
+    A comment may be the first row, as numpy writes it, unless another follows before any numbers do.
+    """
+    commented = None
     for number, line in enumerate(itertools.islice(io.StringIO(text, newline=None), TITLE_LINES), 1):
+        comment = _COMMENT.match(line.lstrip(" "))
         for separator in SEPARATORS:
             try:
                 row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             except csv.Error:
                 continue
             cells = tuple(cell.strip() for cell in row)
-            if starts(cells):
+            if starts(cells) and not comment:
                 return Table(path, text, separator, number, cells)
-    return None
+            if starts(cells) and not commented:
+                commented = Table(path, text, separator, number, cells)
+        if commented and not comment and any(cell.strip().isdigit() for cell in line.split(commented.separator)):
+            break
+    return commented
 
 
 def inert(text: str) -> str:

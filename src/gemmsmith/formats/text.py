@@ -14,7 +14,7 @@ from gemmsmith.core.errors import InputError
 MAX_CHARACTERS = 256 << 20
 MAX_LINE = 1 << 20
 
-_NOT_TEXT = ("the file is not UTF-8 text", "Save it as UTF-8.")
+_NOT_TEXT = ("the file is not UTF-8 text", "Save it as UTF-8; in a spreadsheet, choose Save As, CSV UTF-8.")
 
 
 def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
@@ -27,11 +27,24 @@ def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
     return text
 
 
-def stream_lines(path: Path) -> Iterator[str]:
-    """The lines of a log of any size, without their endings. A stray byte is replaced, and a longer line is split."""
+def stream_lines(path: Path, keep_ends: bool = False) -> Iterator[str]:
+    """The lines of a log of any size. A stray byte is replaced, and a longer line is split."""
     with _opened(path, "replace") as file:
         while line := file.readline(MAX_LINE):
-            yield line.removesuffix("\n")
+            yield line if keep_ends else line.removesuffix("\n")
+
+
+def stream_chunks(path: Path) -> Iterator[str]:
+    """A file of any size in pieces, wherever its lines end."""
+    with _opened(path, "replace") as file:
+        while chunk := file.read(MAX_LINE):
+            yield chunk
+
+
+def require_text(path: Path) -> None:
+    """For a file in which nothing was found: that may be why."""
+    if "\0" in next(stream_chunks(path), ""):
+        raise InputError(*_NOT_TEXT, path)
 
 
 @contextmanager

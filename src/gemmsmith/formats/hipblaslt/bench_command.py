@@ -12,10 +12,10 @@ from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
 from gemmsmith.formats.workloads.call_fields import call_from, size_from
 from gemmsmith.formats.workloads.kinds import kind_of
-from gemmsmith.formats.workloads.log_lines import command_options
-from gemmsmith.formats.workloads.logs import fold_log
+from gemmsmith.formats.workloads.logs.bench import command_options
+from gemmsmith.formats.workloads.logs.fold import fold_log
 from gemmsmith.formats.workloads.words import Fields, field_name
-from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.formats.workloads.workload import Reading, read_workload
 
 PROGRAM = "hipblaslt-bench"
 
@@ -45,12 +45,12 @@ class Command:
         return Command(tuple(pair for pair in self.options if pair[0] != option))
 
 
-def read_commands(path: Path, dtype: DataType) -> dict[Command, int]:
+def read_commands(path: Path, dtype: DataType, reading: Reading | None = None) -> dict[Command, int]:
     """How often each problem is called. hipBLASLt's own lines keep their options; other calls are translated."""
     if kind_of(path) == "log":
-        return fold_log(path, _logged)
+        return {command: tally.count for command, tally in fold_log(path, _logged).items()}
     counts: Counter[Command] = Counter()
-    for shape in read_workload(path, dtype):
+    for shape in read_workload(path, dtype, reading):
         if lacking := _lacking(shape):
             raise UnsupportedError(f"{PROGRAM} cannot run {lacking}", "Use the gemmsmith engine.", path)
         counts[command_for(shape.problem, shape.case)] += shape.count

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gemmsmith.formats.workloads.bench_columns import header_in, paired
+from gemmsmith.formats.workloads.logs.results import header_in, paired
 
 _DETAIL = re.compile(r"--(Solution index|kernel name):\s*(\S+)")
 _VERSION = re.compile(r"git version:\s*(\S+)", re.IGNORECASE)

@@ -21,8 +21,9 @@ FAILED = -1.0  # the cell of a solution whose output was wrong
 
 _LEADING = ("LDD", "LDC", "LDA", "LDB")
 _WINNER = ("WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName")
+_MONITORED = ("WinnerFreq", "WinnerPower", "WinnerTemperature")
 _NOT_SOLUTIONS = frozenset(
-    map(heading, (*_LEADING, *_WINNER, "TotalFlops", "TilesPerCu", "TotalGranularity", "GbpsBW"))
+    map(heading, (*_LEADING, *_WINNER, *_MONITORED, "TotalFlops", "TilesPerCu", "TotalGranularity", "GbpsBW"))
 )
 _UNITS = frozenset(("gflops", "gflopspercu", "gflopsmodelled", "gflopspercumodelled"))
 _NO_FIGURE = frozenset(("", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "-", "null"))

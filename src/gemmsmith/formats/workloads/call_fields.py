@@ -5,6 +5,7 @@ Keys are spelt as `field_name` gives them, mostly after hipblaslt-bench's option
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,15 +13,17 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape, Size
 from gemmsmith.formats.workloads import operations
-from gemmsmith.formats.workloads.words import OFF, ON, TYPES, Fields, data_type, switch, whole_field
+from gemmsmith.formats.workloads.words import OFF, ON, Fields, data_type, switch, whole_field
 
 SIZE_FIELDS = ("m", "n", "batch", "k", "ldd", "ldc", "lda", "ldb")
 PROBLEM_FIELDS = (
     *("dtype", "atype", "btype", "ctype", "dest", "computetype", "computeinputtypea", "computeinputtypeb"),
     *("transa", "transb", "bias", "biastype", "biasaxis", "biassource", "activation"),
     *("scale", "scaleb", "scalec", "scaled", "scalealphavector", "usee", "auxtype", "amaxd", "gradient", "groupedgemm"),
-    *operations.FIELDS,
+    *("mathmode", *operations.FIELDS),
 )
+
+_XF32 = re.compile(r"[xt]f32|32xf")
 
 
 def size_from(fields: Fields) -> Size:
@@ -85,6 +88,8 @@ def _problem(values: tuple[str | None, ...], dtype: DataType) -> tuple[ProblemTy
         raise UnsupportedError("a C of another type than D is not supported")
     op_a, op_b = _operation(fields, "transa"), _operation(fields, "transb")
     bias_type = _bias_type(fields, dest)
+    if fields["biasaxis"] not in ("", "m", "n"):
+        raise InputError(f"bias_axis is {fields['biasaxis'][:40]!r}", "Use M or N.")
     axis = 2 if fields["biasaxis"] == "n" else 1
     activation, gated = operations.activation_of(fields["activation"])
     problem = ProblemType(
@@ -99,7 +104,7 @@ def _problem(values: tuple[str | None, ...], dtype: DataType) -> tuple[ProblemTy
         scale_ab=max(_scale(fields["scale"]), _scale(fields["scaleb"])),
         scale_cd=bool(_scale(fields["scalec"]) or _scale(fields["scaled"])),
         alpha_vector=axis if switch(fields, "scalealphavector") else 0,
-        aux=(TYPES.get(fields["auxtype"]) or dest) if switch(fields, "usee") else None,
+        aux=(_named(fields, "auxtype") or dest) if switch(fields, "usee") else None,
         amax=switch(fields, "amaxd"),
         gated=gated,
         more_activations=activation > Activation.TANH,
@@ -120,15 +125,22 @@ def _input_types(fields: Fields, dtype: DataType) -> tuple[DataType, DataType, D
     a = data_type(fields["atype"]) if fields["atype"] else common
     b = data_type(fields["btype"]) if fields["btype"] else common if fields["dtype"] else a
     mac_a, mac_b = (a, b) if a.bytes == b.bytes else (max(a, b, key=lambda each: each.bytes),) * 2
-    # xf32_r, f32_bf16_r and c_f32_fast_f16_r name the type that the inputs are rounded to.
+    # xf32_r, f32_bf16_r and COMPUTE_32F_FAST_16BF name the type that the inputs are rounded to.
     compute = fields["computetype"].removeprefix("c_").replace("fast_", "")
-    if compute.startswith("xf32") and a is DataType.F32:
+    if a is DataType.F32 and (_XF32.search(compute) or _XF32.search(fields["mathmode"]) or fields["mathmode"] == "1"):
         mac_a = mac_b = DataType.XF32
     elif compute.startswith("f32_") and compute[4:].endswith("_r"):
         mac_a = mac_b = data_type(compute[4:])
-    mac_a = TYPES.get(fields["computeinputtypea"], mac_a)
-    mac_b = TYPES.get(fields["computeinputtypeb"], mac_b)
+    elif a is DataType.F32 and compute.endswith(("32f_16f", "32f_16bf")):
+        mac_a = mac_b = DataType.BF16 if compute.endswith("bf") else DataType.F16
+    mac_a, mac_b = _named(fields, "computeinputtypea") or mac_a, _named(fields, "computeinputtypeb") or mac_b
     return _stored(a), _stored(b), mac_a, mac_b
+
+
+def _named(fields: Fields, name: str) -> DataType | None:
+    """A type that a bench may print a placeholder for."""
+    text = fields[name]
+    return None if text in OFF or text.startswith(("default", "invalid", "non-supported")) else data_type(text)
 
 
 def _stored(dtype: DataType) -> DataType:
@@ -149,7 +161,7 @@ def _bias_type(fields: Fields, dest: DataType) -> DataType | None:
         return None
     if fields["bias"] not in ON:
         return data_type(fields["bias"])
-    return TYPES.get(fields["biastype"]) or (DataType.F32 if dest.is_fp8 or dest.is_integer else dest)
+    return _named(fields, "biastype") or (DataType.F32 if dest.is_fp8 or dest.is_integer else dest)
 
 
 def _scale(text: str) -> str:

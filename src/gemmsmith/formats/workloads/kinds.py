@@ -12,7 +12,10 @@ from gemmsmith.formats.table import TITLE_LINES, find_table
 from gemmsmith.formats.tensile import client_csv
 from gemmsmith.formats.tensile.master import is_packed
 from gemmsmith.formats.text import stream_lines
-from gemmsmith.formats.workloads import logs, shapes
+from gemmsmith.formats.workloads.columns import is_header
+from gemmsmith.formats.workloads.logs.profiler import is_trace
+from gemmsmith.formats.workloads.logs.scan import calls
+from gemmsmith.formats.workloads.sections import command_table, is_bare_size
 
 Kind = Literal["config", "sizes", "logic", "solutions", "library", "benchmark", "shapes", "log"]
 
@@ -43,17 +46,23 @@ def kind_of(path: Path) -> Kind:
             if pattern.match(line):
                 listed = kind == "logic" and any(re.match(r"- +\{?ProblemSizes:", each) for each in head[:10])
                 return "solutions" if listed else kind
-    return _table_kind(path, head) or ("log" if any(logs.records(head)) else _by_suffix(path))
+    if is_trace(path):
+        return "log"
+    return _table_kind(path, head) or ("log" if any(calls(head)) else _by_suffix(path))
 
 
 def _table_kind(path: Path, head: list[str]) -> Kind | None:
     top = "\n".join(head[:TITLE_LINES])
     if find_table(path, top, client_csv.is_header):
         return "benchmark"
-    if table := find_table(path, top, shapes.is_header):
-        return None if any(logs.records(head[: table.line + 1])) else "shapes"
-    if (table := find_table(path, top, shapes.is_bare_size)) and not any(logs.records(head)):
-        rows = [shapes.is_bare_size(cells) for _, cells in table.rows()]
+    if command_table(path, top):
+        return "shapes"
+    if table := find_table(path, top, is_header):
+        above, below = head[: table.line], head[table.line : table.line + 1]
+        in_a_cell = any(line.count(table.separator) >= len(table.first) - 1 for line in below if "-bench" in line)
+        return None if any(calls(above if in_a_cell else above + below)) else "shapes"
+    if (table := find_table(path, top, is_bare_size)) and not any(calls(head)):
+        rows = [is_bare_size(cells) for _, cells in table.rows()]
         return "shapes" if 2 * sum(rows) >= len(rows) else None
     return None
 

@@ -27,14 +27,7 @@ _RANGE = re.compile(r"'?(\d.*?) *(?:\.{2,3}|,,|(?<![eE])-|[\u2026\u2013\u2014\u2
 
 
 def is_operation(name: str) -> bool:
-    return name in _OWN or name in _installed()
-
-
-def _installed() -> tuple[str, ...]:
-    try:
-        return plugin_names("gemmsmith.ops")
-    except ModuleNotFoundError:
-        return ()
+    return name in _OWN or name in plugin_names("gemmsmith.ops")
 
 
 def weight_format(text: str) -> str | None:
@@ -66,7 +59,7 @@ def with_operation(problem: ProblemType, fields: Fields) -> ProblemType:
     """What only a linear layer can have makes the row one."""
     op, weights = fields["op"] or "gemm", _weights(problem, fields["weights"])
     if not is_operation(op):
-        names = ", ".join(dict.fromkeys((*_OWN, *_installed())))
+        names = ", ".join(dict.fromkeys((*_OWN, *plugin_names("gemmsmith.ops"))))
         raise InputError(f"unknown operation {op[:40]!r}", f"Use one of {names}, or rename a column of your own.")
     if op == "gemm" and (problem.gated or weights or switch(fields, "residual")):
         op = "linear"

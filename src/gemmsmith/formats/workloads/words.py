@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from types import MappingProxyType
@@ -46,8 +47,8 @@ TYPES = MappingProxyType(
             DataType.XF32: "x tf32",
             DataType.C32: "c f32_c complex64 c10::complex<float>",
             DataType.C64: "z f64_c complex128 c10::complex<double>",
-            DataType.I8: "int8",
-            DataType.I32: "i int32",
+            DataType.I8: "int8 s8",
+            DataType.I32: "i int32 s32",
             DataType.F8: "fp8 e4m3 float8_e4m3fn",
             DataType.BF8: "b8 e5m2 float8_e5m2",
             DataType.F8_FNUZ: "f8n float8_e4m3fnuz",
@@ -56,6 +57,9 @@ TYPES = MappingProxyType(
         for spelling in (dtype.label, f"{dtype.label}_r", *spellings.split())
     }
 )
+
+_NARROW = re.compile(r"(?:(?:mx|nv)?fp?|bf|float|u?int|[isu])[46](?!\d)")
+_UNSIGNED = re.compile(r"u(?:int)?8|unsigned char")
 
 OFF = frozenset(("", "0", "0.0", "false", "no", "n", "none"))
 ON = frozenset(("1", "1.0", "true", "yes", "y"))
@@ -75,9 +79,17 @@ def data_type(text: str) -> DataType:
     spelling = text.lower().removeprefix("torch.")
     if spelling in TYPES:
         return TYPES[spelling]
-    if spelling.startswith(("f4", "f6", "bf6", "float4")):
-        raise UnsupportedError(f"4-bit and 6-bit floats ({text}) are not supported")
-    return DataType.named(text)
+    if _NARROW.match(spelling):
+        raise UnsupportedError(f"4-bit and 6-bit types ({text[:40]}) are not supported")
+    if _UNSIGNED.match(spelling):
+        raise UnsupportedError(f"unsigned integers ({text[:40]}) are not supported")
+    return DataType.named(text[:40])
+
+
+def is_type(text: str) -> bool:
+    """Whether lower-case text names a type, even one that is not supported."""
+    spelling = text.removeprefix("torch.")
+    return spelling in TYPES or bool(_NARROW.match(spelling) or _UNSIGNED.match(spelling))
 
 
 def whole_field(fields: Fields, name: str, default: int | None = None, least: int = 1) -> int:

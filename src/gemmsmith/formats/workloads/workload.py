@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.formats.workloads.kinds import kind_of
-from gemmsmith.formats.workloads.logs import read_log
-from gemmsmith.formats.workloads.shapes import read_shapes
+from gemmsmith.formats.workloads.logs.fold import read_log
+from gemmsmith.formats.workloads.shapes import Workload, read_table
 
 
-def read_workload(path: Path, dtype: DataType) -> list[Shape]:
+@dataclass(frozen=True)
+class Reading:
+    """What the user says of a file, where the file does not."""
+
+    order: str | None = None  # of a table's M, N and K: blas or torch
+
+
+def read_workload(path: Path, dtype: DataType, reading: Reading | None = None) -> list[Shape]:
+    return open_workload(path, dtype, reading).shapes
+
+
+def open_workload(path: Path, dtype: DataType, reading: Reading | None = None) -> Workload:
     """The distinct GEMMs, repeats folded into counts. `dtype` is for shapes that name no type."""
-    kind = kind_of(path)
+    kind, reading = kind_of(path), reading or Reading()
     if kind == "log":
-        return read_log(path)
+        return Workload(read_log(path))
     if kind != "shapes":
         raise InputError(f"this is a {kind} file", "Give a shape CSV or a GEMM log.", path)
+    rows, understood = read_table(path, dtype, reading.order)
     folded: dict[tuple[ProblemType, Case, int], Shape] = {}
-    for shape in read_shapes(path, dtype):
-        earlier = folded.get(key := (shape.problem, shape.case, shape.first_n))
-        if earlier:
+    for shape in rows:
+        if earlier := folded.get(key := (shape.problem, shape.case, shape.first_n)):
             shape = replace(earlier, count=earlier.count + shape.count, source=earlier.source or shape.source)
         folded[key] = shape
-    return list(folded.values())
+    return Workload(list(folded.values()), understood)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 
+from gemmsmith.core.errors import InputError
+from gemmsmith.formats.workloads.words import field_name
+
 _HEADER = re.compile(r"(?:\[(\d{1,9})\]:)?(transA, *transB,.*)")
-_SPEED_COLUMN = re.compile(r"(?:hipblaslt|rocblas)-Gflops")
+_SPEED_COLUMN = re.compile(r"(hipblaslt|rocblas|hipblas)-Gflops")
 
 
 def header_in(line: str) -> tuple[int | None, list[str]] | None:
@@ -21,6 +24,18 @@ def paired(names: list[str], line: str) -> dict[str, str] | None:
         return None
     values[0] = values[0].rpartition(" ")[2]  # a launcher's prefix
     return dict(zip(names, values, strict=True))
+
+
+def fields(text: str) -> dict[str, str]:
+    """A header and, on a second line, the values below it."""
+    header, _, values = text.partition("\n")
+    columns, library = paired(header.split(","), values), _SPEED_COLUMN.search(header)
+    if columns is None or library is None:
+        raise InputError("the values do not match the header above them")
+    named = {field_name(name): value for name, value in columns.items()} | {"source": library[1], "echo": "1"}
+    if "atype" not in named and "dtype" not in named:
+        named["remark"] = "a result that names no type, and has no command in the log, is read as f32"
+    return named
 
 
 def _cells(line: str) -> list[str]:
