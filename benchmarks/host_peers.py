@@ -6,23 +6,26 @@ python benchmarks/host_peers.py OUT       # under `taskset` for fewer threads, a
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import numpy as np
 import torch
 from tabulate import tabulate
 
 import gemmsmith
 from gemmsmith.formats.workloads.workload import read_workload
 from gemmsmith.peers.host import contest, peer_name
+from gemmsmith.peers.host_sides import Arrays
 from gemmsmith.pipeline.tree import OutputTree
 
 COLUMNS = ("shape", "GFLOPS", "cold", "warm", "MKL cold", "MKL warm")
 
 
-def mkl(x: np.ndarray, y: np.ndarray, d: np.ndarray) -> None:
-    torch.matmul(torch.from_numpy(x), torch.from_numpy(y), out=torch.from_numpy(d))
+def mkl(arrays: Arrays) -> Callable[[], object]:
+    x, y, d = map(torch.from_numpy, arrays)
+    return partial(torch.matmul, x, y, out=d)
 
 
 def main() -> None:

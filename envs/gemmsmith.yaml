@@ -8,6 +8,7 @@ dependencies:
   - ml_dtypes >=0.5,<0.7
   - msgpack-python >=1.0
   - numpy >=2.0
+  - psutil >=5.9
   - pulp >=2.8,<4
   - pyelftools >=0.31
   - pyyaml >=6

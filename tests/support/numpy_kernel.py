@@ -87,6 +87,8 @@ class NumpyStopwatch:
 
 
 class NumpyLauncher:
+    ABIS = (1,)
+
     def __init__(self, fault=""):
         self.fault = fault
 

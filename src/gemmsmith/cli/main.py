@@ -18,8 +18,8 @@ SUBCOMMANDS = MappingProxyType(
     {
         "tune": "tune a Tensile config, a shape CSV or a GEMM log",
         "summations": "fit linear models for existing logic files",
-        "quicktune": "tune the GEMMs of a log against the vendor library",
-        "compare": "time a library against the vendor's, shape by shape",
+        "quicktune": "tune the GEMMs of a log, and race what ran them",
+        "compare": "race a library against what you run today, shape by shape",
         "verify": "check every kernel of a library on edge-case sizes",
         "rerun": "rebuild, check and time one kernel from its record",
         "library": "build a library from logic files",

@@ -73,10 +73,16 @@ class Copies:
             self.device.fill(self.calls[0].address(one.name), poison(one.dtype), one.nbytes)
         self.device.fill(self.calls[0].counters, 0, COUNTER_BYTES)
 
-    def mismatch(self) -> str | None:
-        """Compares the outputs of `calls[0]` with the reference, at edges, tile boundaries and random places."""
+    def mismatch(self, roundings: int = 0) -> str | None:
+        """Compares the outputs of `calls[0]` with the reference, at edges, tile boundaries and random places.
+
+        roundings: how often a peer rounds what it has so far to the output's type. Our kernels never do.
+        """
         for one in self._outputs:
             expected = self._expected[one.name]
+            if roundings:
+                slack = roundings * one.dtype.roundoff * (np.abs(expected.values) + expected.values.std())
+                expected = expected._replace(tolerance=expected.tolerance + slack)
             if fault := expected.mismatch(self._download(one, expected.grid)):
                 return fault
         left = np.count_nonzero(self.device.download(self.calls[0].counters, COUNTER_BYTES).view(np.int32))

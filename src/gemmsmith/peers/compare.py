@@ -1,12 +1,18 @@
-"""A library against the vendor's, shape by shape, as rows of plain data."""
+"""A library against what its user runs today, shape by shape, as rows of plain data."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from statistics import geometric_mean, median
-from typing import Any
+from dataclasses import replace
+from statistics import geometric_mean, median, quantiles
+from typing import Any, NamedTuple
+
+import psutil
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import DeviceError, UnsupportedError
@@ -16,21 +22,64 @@ from gemmsmith.core.problem import Shape
 from gemmsmith.families import nominal_call
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.peers import host as host_peer
+from gemmsmith.peers import peer_for, stood_in_for
 from gemmsmith.peers.gpu import GpuContest
 from gemmsmith.runtime.library import Library
 
 Row = dict[str, Any]
-Contest = Callable[[Shape, list[str]], Mapping[str, list[float]]]
+Samples = Mapping[str, list[float]]
+
+COUNTS = 8  # that are drawn from a range of tokens
+BUSY = 0.15  # the share of our cores that other work may take unremarked
+FEWEST_SAMPLES = 3
+FEWEST_CALLS = 16  # that a race makes, each of them well above the roofline
+UNREACHED = "the budget ran out before it was raced"
 
 
-def race(library: Library, shapes: Iterable[Shape], *, heuristics: bool = False, warm: bool = False) -> Iterator[Row]:
+class _Contest(NamedTuple):
+    peer_name: Callable[[str], str]
+    run: Callable[[Shape, str, list[str], float, float], Samples]  # the peer, notes, and when it should and must end
+
+
+def drawn(shape: Shape, counts: int, draw: random.Random) -> list[Shape]:
+    """A range as so many distinct counts of tokens, log-uniform, which share its calls. Any other shape as it is."""
+    if not shape.first_n:
+        return [shape]
+    size, found = shape.case.size, set[int]()
+    while len(found) < min(counts, size.n - shape.first_n + 1):
+        found.add(min(int(shape.first_n * ((size.n + 1) / shape.first_n) ** draw.random()), size.n))
+    name = shape.name or f"{size.m}x{shape.first_n}..{size.n}x{size.k}"
+    one = replace(shape, count=math.ceil(shape.count / len(found)), name=name, first_n=0)
+    return [replace(one, case=replace(shape.case, size=size._replace(n=n))) for n in sorted(found)]
+
+
+def race(
+    library: Library,
+    shapes: Sequence[Shape],
+    *,
+    peer: str | None = None,
+    heuristics: bool = False,
+    warm: bool = False,
+    seconds: float = math.inf,
+) -> Iterator[Row]:
     """Every ratio is a peer's time over ours. A figure that could not be taken is None, and the row's `note` says why.
 
+    peer: in place of what ran each shape.
     heuristics: on NVIDIA, also time the best of cuBLASLt's heuristic candidates.
     warm: on the host, reuse one set of operands, so that they stay in the cache.
+    seconds: for all the shapes. Each gets fewer rounds, and then the last ones none.
     """
-    with _contest(library, heuristics, warm) as (peer, contest):
-        yield from (_row(library, shape, contest) | {"peer": peer} for shape in shapes)
+    arch = architecture(library.arch)
+    peers = [peer_for(shape, arch, peer) for shape in shapes]
+    with _contest(library, heuristics, warm) as contest:
+        names = {one: contest.peer_name(one) for one in set(peers)}  # loads each before the clock starts
+        deadline = time.monotonic() + seconds
+        for done, (shape, own) in enumerate(zip(shapes, peers, strict=True)):
+            started, taken = time.monotonic(), _taken_by_others()
+            row = _row(library, shape, own, contest, started + (deadline - started) / (len(shapes) - done), deadline)
+            busy = max(0.0, _taken_by_others() - taken) / (time.monotonic() - started)
+            row["busy"] = busy if arch.backend == "host" and row["ratio"] else None
+            yield row | {"peer": names[own], "stood_in_for": stood_in_for(shape, own)}
 
 
 def summary(library: Library, rows: Sequence[Row]) -> Row:
@@ -39,33 +88,68 @@ def summary(library: Library, rows: Sequence[Row]) -> Row:
         "geomean_serial": _geomean(rows, "ratio_serial"),
         "geomean_best_peer": _geomean(rows, "ratio_best_peer"),
         "timing": "measured",
-        "peer": rows[0]["peer"] if rows else None,
+        "peer": " and ".join(dict.fromkeys(row["peer"] for row in rows)) or None,
         "device": library.info.name,
         "compute_units": library.info.compute_units,
+        "warnings": list(cautions(rows)),
         "shapes": rows,
     }
 
 
+def cautions(rows: Sequence[Row]) -> Iterator[str]:
+    """What a reader must know before believing the ratios."""
+    timed = [row for row in rows if row["ratio"]]
+    for source, peer in dict.fromkeys((row["stood_in_for"], row["peer"]) for row in timed):
+        if source:
+            yield f"{peer} stood in for {source}, which ran these shapes. The ratios say nothing of {source}."
+    if busy := [row["busy"] for row in timed if was_busy(row)]:
+        yield (
+            f"The machine was busy: other work took about {median(busy):.0%} of its cores during {len(busy)} of"
+            f" {len(timed)} races. Do not trust these times; run `gemmsmith compare` when it is quiet."
+        )
+    if ties := sum(row["tie"] for row in timed):
+        yield f"The noise exceeds the difference on {ties} of {len(timed)} shapes. They are ties, not gains or losses."
+
+
+def was_busy(row: Row) -> bool:
+    return (row["busy"] or 0) > BUSY
+
+
+def tied(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    """Whether the medians lie within twice their noise, or the middle halves overlap. Few samples need the second."""
+    (_, _, fast), (slow, _, _) = (quantiles(one) for one in sorted((ours, theirs), key=median))
+    return fast >= slow or abs(median(theirs) / median(ours) - 1) <= 2 * math.hypot(noise_of(ours), noise_of(theirs))
+
+
 @contextmanager
-def _contest(library: Library, heuristics: bool, warm: bool) -> Iterator[tuple[str, Contest]]:
+def _contest(library: Library, heuristics: bool, warm: bool) -> Iterator[_Contest]:
+    def on_host(shape: Shape, peer: str, notes: list[str], wanted_by: float, deadline: float) -> Samples:
+        return host_peer.contest(library, shape, peer, cold=not warm, wanted_by=wanted_by, deadline=deadline)
+
     if library.arch == "host":
-        yield host_peer.peer_name(), lambda shape, notes: host_peer.contest(library, shape, cold=not warm)
+        yield _Contest(host_peer.peer_name, on_host)
     else:
-        with closing(GpuContest(library, heuristics)) as contest:
-            yield contest.peer_name, contest
+        with closing(GpuContest(library, heuristics)) as gpu:
+            yield _Contest(gpu.peer_name, gpu)
 
 
-def _row(library: Library, shape: Shape, contest: Contest) -> Row:
+def _row(library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by: float, deadline: float) -> Row:
     problem, size = shape.problem, shape.case.size
+    floor = floor_seconds(problem, size, architecture(library.arch), library.info)
     notes: list[str] = []
     solution, samples = None, dict[str, list[float]]()
     try:
         solution = library.select(problem, nominal_call(problem, size, shape.case.reads_c)).solution.name
-        samples |= contest(shape, notes)
+        if time.monotonic() + FEWEST_CALLS * floor < deadline:
+            found = contest.run(shape, peer, notes, wanted_by, deadline)
+            samples = {name: own for name, own in found.items() if len(own) >= FEWEST_SAMPLES}
     except (UnsupportedError, DeviceError) as error:
         notes.append(str(error))
-    us = {name: 1e6 * median(seconds) for name, seconds in samples.items() if seconds}
-    us["floor"] = 1e6 * floor_seconds(problem, size, architecture(library.arch), library.info)
+    if ways := [own for name, own in samples.items() if name.startswith("peer")]:
+        samples["peer"] = min(ways, key=median)
+    if "ours" in samples:
+        samples.setdefault("serial", samples["ours"])
+    us = {name: 1e6 * median(seconds) for name, seconds in samples.items()} | {"floor": 1e6 * floor}
 
     def ratio(theirs: str, ours: str) -> float | None:
         return us[theirs] / us[ours] if theirs in us and ours in us else None
@@ -77,14 +161,23 @@ def _row(library: Library, shape: Shape, contest: Contest) -> Row:
         "count": shape.count,
         "solution": solution,
         "ours_us": us.get("ours"),
+        "serial_us": us.get("serial"),
         "peer_us": us.get("peer"),
         "ratio": ratio("peer", "ours"),
-        "noise": math.hypot(*(noise_of(samples.get(name, ())) for name in ("ours", "peer"))),
-        "ratio_serial": ratio("peer", "serial" if "serial" in us else "ours"),
+        "noise": math.hypot(*(noise_of(samples.get(name, ())) for name in ("serial", "peer"))),
+        "tie": bool(ratio("peer", "serial")) and tied(samples["serial"], samples["peer"]),
+        "ratio_serial": ratio("peer", "serial"),
         "ratio_best_peer": ratio("best_peer", "ours"),
         "roofline": ratio("floor", "ours"),
-        "note": "; ".join(notes),
+        "note": "; ".join(notes) or ("" if samples else UNREACHED),
     }
+
+
+def _taken_by_others() -> float:
+    """Seconds so far, for each core that we may run on, that it gave to other processes or to its hypervisor."""
+    cores, times = os.sched_getaffinity(0), psutil.cpu_times(percpu=True)
+    used = sum(one.user + one.nice + one.system + one.steal for core, one in enumerate(times) if core in cores)
+    return (used - time.process_time()) / len(cores)
 
 
 def _geomean(rows: Sequence[Row], key: str) -> float | None:

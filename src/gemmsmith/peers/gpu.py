@@ -1,4 +1,4 @@
-"""Times a library against the vendor's on a GPU: in graphs, on the same rotating operands, in shuffled rounds."""
+"""Times a library against a peer on a GPU: in graphs, on the same rotating operands, in shuffled rounds."""
 
 from __future__ import annotations
 
@@ -19,20 +19,21 @@ from gemmsmith.families import launcher
 from gemmsmith.measure.copies import Copies
 from gemmsmith.measure.timing import SCREEN, Effort, Rotation, Timer, interleave
 from gemmsmith.peers.cublaslt import CublasLt
-from gemmsmith.peers.pytorch import Enqueue, TorchPeer
+from gemmsmith.peers.pytorch import Enqueue, TorchPeer, in_steps
 from gemmsmith.runtime.library import Library
 
 CONTEST = Effort(rounds=21, sample_seconds=2e-3, cutoff=math.inf, noise=0.01)
+FEWEST = Effort(rounds=3, cutoff=math.inf, noise=math.inf)
 HEURISTIC_CANDIDATES = 16
+STEP_ROUNDINGS = 6  # to D's type, that a peer may make between the kernels of one layer
 
 
 class GpuContest:
     """Called with a shape, it gives each contender's samples in seconds, and says in `notes` why one is missing.
 
-    ours: the library's choice.
+    ours: the library's choice, each call behind another of ours.
     serial: the same without dependent launch, where it uses that.
-    peer: the vendor's default. That is PyTorch's call, but on NVIDIA cuBLASLt's first kernel for anything fused,
-        since PyTorch sometimes runs an epilogue as a second kernel.
+    peer: its default kernel. Where its users have several ways, each has a name that starts so.
     best_peer: with `heuristics`, the fastest of the kernels that cuBLASLt's heuristic offers.
     """
 
@@ -40,25 +41,30 @@ class GpuContest:
         self._library, self._gpu, self._heuristics = library, cast(Gpu, library.device), heuristics
         self._torch = TorchPeer(library.ordinal)
         self._lt = CublasLt(self._gpu) if architecture(library.arch).backend == "cuda" else None
-        self.peer_name = self._torch.name + (", and cuBLASLt for fused work" if self._lt else "")
+
+    def peer_name(self, peer: str) -> str:
+        return "cuBLASLt" if peer == "cublaslt" else self._torch.name(peer)
 
     def close(self) -> None:
         if self._lt:
             self._lt.close()
 
-    def __call__(self, shape: Shape, notes: list[str]) -> dict[str, list[float]]:
+    def __call__(
+        self, shape: Shape, peer: str, notes: list[str], wanted_by: float, deadline: float
+    ) -> dict[str, list[float]]:
+        """The rounds end at `wanted_by` if the fewest fit before it, and at `deadline` in any case."""
         with closing(_Track(self._gpu, shape)) as track:
-            contenders = {}
-            for side in (self._ours, self._peers):
+            contenders, stepped = {}, in_steps(shape.problem, track.operands.calls[0])
+            for side, roundings in ((self._ours, 0), (partial(self._peers, peer), STEP_ROUNDINGS * stepped)):
                 try:
                     for name, enqueue in side(shape.problem, track):
-                        if fault := track.fault(enqueue):
+                        if fault := track.fault(enqueue, roundings):
                             notes.append(f"{name} was not timed, since it is wrong: {fault}")
                         else:
                             contenders[name] = enqueue
                 except UnsupportedError as error:
                     notes.append(error.cause)
-            return track.race(contenders, CONTEST)
+            return track.race(contenders, CONTEST, wanted_by, deadline)
 
     def _ours(self, problem: ProblemType, track: _Track) -> Iterator[tuple[str, Enqueue]]:
         first = track.operands.calls[0]
@@ -77,13 +83,16 @@ class GpuContest:
         if any(launch.dependent for launch in plan(first)):
             yield "serial", partial(enqueue, serial=True)
 
-    def _peers(self, problem: ProblemType, track: _Track) -> Iterator[tuple[str, Enqueue]]:
+    def _peers(self, peer: str, problem: ProblemType, track: _Track) -> Iterator[tuple[str, Enqueue]]:
         first = track.operands.calls[0]
-        if self._lt and (first.bias or first.activation or first.scale_a or problem.a.is_fp8):
+        fusable = not (problem.gated or (problem.op == "linear" and first.beta and first.activation))
+        if self._lt and peer == "cublaslt":
+            if not fusable:
+                raise UnsupportedError("cuBLASLt has no gate, and adds no residual after an activation")
             yield "peer", self._lt.candidates(problem, first, 1)[0]
         else:
-            yield "peer", self._torch.gemm(problem, track.operands.calls)
-        if self._lt and self._heuristics:
+            yield from self._torch.contenders(peer, problem, track.operands.calls).items()
+        if self._lt and self._heuristics and fusable:
             right: dict[str, Enqueue] = {}
             for enqueue in self._lt.candidates(problem, first, HEURISTIC_CANDIDATES):
                 with suppress(UnsupportedError):
@@ -100,19 +109,23 @@ class _Track:
         self._rotation = Rotation(len(self.operands.calls), graphs=True)
         self.close = self.operands.close
 
-    def fault(self, enqueue: Enqueue) -> str | None:
+    def fault(self, enqueue: Enqueue, roundings: int = 0) -> str | None:
         self.operands.poison()
         enqueue(self.operands.calls[0], self._gpu.timing_stream.value or 0)
         self._gpu.synchronize()
-        return self.operands.mismatch()
+        return self.operands.mismatch(roundings)
 
-    def race(self, contenders: dict[str, Enqueue], effort: Effort) -> dict[str, list[float]]:
+    def race(
+        self, contenders: dict[str, Enqueue], effort: Effort, wanted_by: float = math.inf, deadline: float = math.inf
+    ) -> dict[str, list[float]]:
         with ExitStack() as stack:
             timers: dict[str, Callable[[], float]] = {}
             for name, enqueue in contenders.items():
                 timer = Timer(partial(self._graph, enqueue), self._rotation, effort.sample_seconds)
                 timers[name] = stack.enter_context(closing(timer))
-            return interleave(timers, effort)
+            samples = interleave(timers, effort, wanted_by)
+            short = any(len(own) < FEWEST.rounds for own in samples.values())
+            return interleave(timers, FEWEST, deadline) if short else samples
 
     def _graph(self, enqueue: Enqueue, copies: Sequence[int]) -> GraphStopwatch:
         def record(stream: int) -> None:

@@ -1,36 +1,72 @@
-"""The vendor's library as PyTorch calls it, cuBLAS or hipBLASLt, on the operands that our kernels use."""
+"""PyTorch on a GPU, with cuBLAS, hipBLASLt or rocBLAS under it, on the operands that our kernels use."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import ToolchainError, UnsupportedError
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, ProblemType
+from gemmsmith.peers import TITLES
+from gemmsmith.peers.layers import Layer, import_torch
 
 Enqueue = Callable[[Call, int], None]  # puts one call on a stream
+
+BACKENDS = MappingProxyType({"hipblaslt": "hipblaslt", "rocblas": "hipblas"})  # by PyTorch's names
+
+
+def in_steps(problem: ProblemType, call: Call) -> bool:
+    """Whether PyTorch's users run more kernels than the product, and round what passes between them."""
+    return problem.op == "linear" and bool(call.activation or call.beta or problem.gated)
 
 
 class TorchPeer:
     def __init__(self, ordinal: int):
-        try:
-            import torch
-        except ImportError:
-            raise ToolchainError("the vendor's library is reached through PyTorch. Install its GPU build.") from None
+        torch = import_torch()
         if not torch.cuda.is_available():
             raise ToolchainError(f"PyTorch {torch.__version__} sees no GPU. Install its CUDA or ROCm build.")
         self._torch, self._ordinal = torch, ordinal
-        if torch.version.hip:
-            torch.backends.cuda.preferred_blas_library("hipblaslt")
-        self.name = f"{'hipBLASLt' if torch.version.hip else 'cuBLAS'} through PyTorch {torch.__version__}"
+        self._own_choice = torch.backends.cuda.preferred_blas_library() if torch.version.hip else None
 
-    def gemm(self, problem: ProblemType, calls: list[Call]) -> Enqueue:
-        """Raises UnsupportedError if PyTorch has no single operation for these calls."""
+    def name(self, peer: str) -> str:
+        through = f"PyTorch {self._torch.__version__}"
+        if not self._torch.version.hip:
+            return f"cuBLAS through {through}"
+        return f"{TITLES[peer]} through {through}" if peer in BACKENDS else through
+
+    def contenders(self, peer: str, problem: ProblemType, calls: list[Call]) -> dict[str, Enqueue]:
+        """Raises UnsupportedError if PyTorch cannot compute these calls."""
+        if self._torch.version.hip:
+            self._torch.backends.cuda.preferred_blas_library(BACKENDS.get(peer, self._own_choice))
+        first = calls[0]
+        if not in_steps(problem, first):
+            return {"peer": self._enqueue(problem, {call: self._operation(problem, call) for call in calls})}
+        if first.scale_a or first.scale_d or problem.a is not problem.dest:
+            raise UnsupportedError("PyTorch's linear takes no scales, and one type")
+        operands = {call: self._of_layer(problem, call) for call in calls}
+        ways = Layer(self._torch, first.activation, problem.gated, alpha=first.alpha).ways()
+        return {
+            name: self._enqueue(problem, {call: partial(layer, *own) for call, own in operands.items()})
+            for name, layer in ways.items()
+        }
+
+    def _of_layer(self, problem: ProblemType, call: Call) -> tuple[Any, ...]:
+        """x, w, the bias, the residual and the output."""
+        m, n, _, k, ldd, ldc, lda, ldb = call.size
+        return (
+            self._view(call.b, problem.b, (n, k), (ldb, 1)),
+            self._view(call.a, problem.a, (m, k), (lda, 1)),
+            self._view(call.bias, call.bias_type, (m,), (1,)) if call.bias_type else None,
+            self._view(call.c, problem.dest, (n, problem.rows(m)), (ldc, 1)) if call.beta else None,
+            self._view(call.d, problem.dest, (n, problem.rows(m)), (ldd, 1)),
+        )
+
+    def _enqueue(self, problem: ProblemType, ready: Mapping[Call, Callable[[], object]]) -> Enqueue:
         torch = self._torch
-        ready = {call: self._operation(problem, call) for call in calls}
 
         def enqueue(call: Call, stream: int) -> None:
             torch.backends.cuda.matmul.allow_tf32 = problem.mac_a is DataType.XF32

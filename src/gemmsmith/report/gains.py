@@ -1,4 +1,4 @@
-"""What tuning gained on each shape: against the vendor's library where it was timed, or else against no tuning."""
+"""What tuning gained on each shape: against the peer where that was raced, or else against no tuning."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ class Gain:
     solution: str
     before: float
     after: float
+    tie: bool = False  # the two differ by no more than their noise
 
     @property
     def ratio(self) -> float:
@@ -35,7 +36,7 @@ class Gain:
 
     @property
     def saved(self) -> float:
-        return self.count * (self.before - self.after)
+        return 0.0 if self.tie else self.count * (self.before - self.after)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Gains:
     baseline: str
     rows: list[Gain]  # heaviest first
     missing: int  # shapes that lack one of the two times
+    warnings: Sequence[str] = ()
 
     @property
     def geomean(self) -> float:
@@ -58,7 +60,7 @@ class Gains:
 
     @property
     def losses(self) -> int:
-        return sum(round(row.ratio, 2) < 1 for row in self.rows)
+        return sum(round(row.ratio, 2) < 1 and not row.tie for row in self.rows)
 
 
 def against_peer(path: Path, outcomes: Sequence[Outcome]) -> Gains | None:
@@ -73,9 +75,10 @@ def against_peer(path: Path, outcomes: Sequence[Outcome]) -> Gains | None:
         return None
     rows = []
     for row in timed:
-        size, times = Size(row["m"], row["n"], row["batch"], row["k"]), (row["peer_us"] / 1e6, row["ours_us"] / 1e6)
-        rows.append(Gain(row["name"], size, row["problem"], row["count"], row["solution"], *times))
-    return _gains(comparison["peer"], rows, len(comparison["shapes"]))
+        size, peer = Size(row["m"], row["n"], row["batch"], row["k"]), row["peer_us"] / 1e6
+        outcome = row["solution"], peer, peer / row["ratio_serial"], row.get("tie", False)
+        rows.append(Gain(row["name"], size, row["problem"], row["count"], *outcome))
+    return _gains(comparison["peer"], rows, len(comparison["shapes"]), comparison.get("warnings", ()))
 
 
 def of_the_bench(rows: Sequence[Row]) -> Gains | None:
@@ -84,9 +87,8 @@ def of_the_bench(rows: Sequence[Row]) -> Gains | None:
     for row in rows:
         if (before := row.baseline.microseconds) and (after := row.tuned.microseconds):
             problem = " ".join(row.fields.get(name, "") for name in ("transa", "transb", "atype"))
-            found.append(
-                Gain("", size_from(row.fields), problem, row.count, row.tuned.solution, before / 1e6, after / 1e6)
-            )
+            outcome = row.tuned.solution, before / 1e6, after / 1e6, row.tie
+            found.append(Gain("", size_from(row.fields), problem, row.count, *outcome))
     return _gains("hipBLASLt's default choice", found, len(rows))
 
 
@@ -106,6 +108,6 @@ def _first(table: dict[Case, dict[Solution, Measurement]], case: Case) -> float 
     return next((one.seconds for one in table.get(case, {}).values() if one.seconds), None)
 
 
-def _gains(baseline: str, rows: list[Gain], shapes: int) -> Gains | None:
+def _gains(baseline: str, rows: list[Gain], shapes: int, warnings: Sequence[str] = ()) -> Gains | None:
     ranked = sorted(rows, key=lambda row: -row.count * row.before)
-    return Gains(baseline, ranked, shapes - len(rows)) if rows else None
+    return Gains(baseline, ranked, shapes - len(rows), warnings) if rows else None

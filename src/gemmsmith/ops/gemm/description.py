@@ -45,7 +45,7 @@ def trial_call(problem: ProblemType, case: Case, timed: bool) -> Call:
         bias_type=case.bias_type if problem.bias else None,
         along_n=case.along_n or 2 in (problem.bias, problem.alpha_vector),
         activation=case.activation if problem.activation else Activation.NONE,
-        activation_arguments=ACTIVATION_ARGUMENTS,
+        activation_arguments=case.activation.default_arguments if timed else ACTIVATION_ARGUMENTS,
     )
 
 
