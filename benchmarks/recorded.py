@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import gzip
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gemmsmith.core.arch import DeviceInfo
-from gemmsmith.core.kernel import Kernel
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.kernel import CodeObject, Kernel
 from gemmsmith.core.problem import Case, ProblemType, Size
+from gemmsmith.core.solution import Solution
 from gemmsmith.formats.own.records import code_object_from, plain, problem_from, solution_from
+from gemmsmith.formats.tensile.client_csv import read_client_csv
+from gemmsmith.formats.tensile.solution_names import Name, parse_name
 
 VERSION = 1
 TABLES = Path(__file__).parent / "tables"
@@ -71,6 +76,38 @@ def read_table(path: Path) -> Table:
             seconds[index] = nanoseconds / 1e9
         rows.append(Row(role, Case(Size(*size)), glance, seconds, overhead))
     return Table(problem, info, kernels, rows)
+
+
+def client_table(path: Path) -> Table:
+    """A CSV of Tensile's client. All that is known of a solution is its name, and nothing of the device.
+
+    The cost model takes the device for a gfx90a, the oldest that it knows.
+    """
+    csv = read_client_csv(path)
+    names = [parse_name(name) for name in csv.names]
+    operation, dtype = names[0].operation, DataType.F16 if names[0].types[0] == "H" else DataType.F32
+    problem = ProblemType.of(dtype, trans_a="_Alik" in operation, trans_b="_Bjlk" in operation)
+    columns: dict[Solution, list[int]] = {}
+    for column, name in enumerate(names):
+        columns.setdefault(_named(name), []).append(column)
+    kernels = [
+        Kernel(problem, one, "gfx90a", (CodeObject("gemm", "", Path(), repr(one.without_launch)),)) for one in columns
+    ]
+    rows = {}
+    for size, speeds in zip(csv.sizes, csv.speeds, strict=True):
+        seconds = size.flops(problem) / 1e9 / np.array([np.fmax.reduce(speeds[own]) for own in columns.values()])
+        if np.isfinite(seconds).any():
+            rows[size] = Row("tuned", Case(size), seconds, seconds, 0.0)
+    return Table(problem, DeviceInfo("gfx90a", path.parent.name, 110, 0, 0), kernels, list(rows.values()))
+
+
+def _named(name: Name) -> Solution:
+    tokens = {short: tuple(map(int, values)) for short, values in name.tokens.items()}
+    (split_k,), (group,) = tokens.pop("GSU", (1,)), tokens.pop("WGM", (8,))
+    waves = max(1, math.prod(tokens.get("WG", (256,))) // 64)
+    solution = Solution("", *name.tile, waves, next(iter(name.instruction), 0), split_k=split_k, group=group)
+    options = {f"{short}_{at}": value for short, values in tokens.items() for at, value in enumerate(values)}
+    return solution.with_options(**options)
 
 
 def geomean(values: object) -> float:

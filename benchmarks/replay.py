@@ -1,8 +1,9 @@
 """Compares search strategies, and selection for untuned sizes, by replaying recorded exhaustive tables.
 
-    python benchmarks/replay.py [--measured FOLDER]
+    python benchmarks/replay.py [--measured FOLDER] [--results FOLDER]
 
-FOLDER holds the published search spaces of CLBlast's kernel on four GPUs.
+--measured holds the published search spaces of CLBlast's kernel on four GPUs, and --results a folder of Tensile's
+client CSVs for each run.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import argparse
 import math
 import random
 import timeit
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from recorded import TABLES, Row, Table, geomean, read_table
+from recorded import TABLES, Row, Table, client_table, geomean, read_table
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
@@ -32,11 +34,13 @@ from gemmsmith.measure.timing import FINAL, SCREEN
 from gemmsmith.runtime.selection import Selector, TileModel
 from gemmsmith.search import rounds as search
 from gemmsmith.search.choice import choose
+from gemmsmith.search.cost import CostModel
+from gemmsmith.search.proposal import shortlist
 from gemmsmith.search.task import Task
 from gemmsmith.search.tile_fit import tile_models
 from gemmsmith.search.winners import contenders
 
-SEEDS, TRIES = range(5), 100
+SEEDS, TRIES, TOP = range(5), 100, 30
 JITTER = 0.01  # added to each recorded time, so that seeds differ
 
 
@@ -91,6 +95,22 @@ class Replay:
             history += screened + self(case, finalists, True, budget - spent(screened), math.inf)
         return history, len({task.code(one.solution) for one in history})
 
+    def listed(self, task: Task, lists: dict[Case, Sequence[Solution]]) -> tuple[list[Measurement], int]:
+        """Each case's list is screened, and its fastest are timed again."""
+        history: list[Measurement] = []
+        for case, solutions in lists.items():
+            screened = self(case, [self.kernels[one] for one in solutions], False, math.inf, math.inf)
+            finalists = [self.kernels[one.solution] for one in contenders(screened)[: search.FINALISTS]]
+            history += screened + self(case, finalists, True, math.inf, math.inf)
+        return history, len({task.code(one.solution) for one in history})
+
+
+def favourites(task: Task, counts: dict[Case, int]) -> dict[Case, Sequence[Solution]]:
+    """The search that learns nothing: so many of the cost model's first choices for each case."""
+    model = CostModel(task.problem, task.space, task.arch, task.info)
+    ranked = {case: shortlist(task, case, task.space, model.seconds(case)) for case in counts}
+    return {case: [task.space[at] for at in ranked[case][:count]] for case, count in counts.items()}
+
 
 def spent(history: Sequence[Measurement]) -> float:
     return sum(one.spent for one in history)
@@ -117,6 +137,7 @@ def strategies(table: Table, cores: int) -> list[list[object]]:
             "auto, a tenth of the time": replay.tune(replace(task, budget=sum(tenths.values()))),
             "random, a tenth of the time": replay.at_random(task, tenths),
             "auto, no budget given": replay.tune(task),
+            f"the model's top {TOP}": replay.listed(task, favourites(task, dict.fromkeys(task.counts, TOP))),
         }
         for name, (history, compiled) in runs.items():
             rows = choose(task, history).rows
@@ -155,11 +176,37 @@ def selection(table: Table, cores: int, tuned: Sequence[Row]) -> list[object]:
     return [table.info.name, len(tuned), *np.mean(figures, axis=0), first, again]
 
 
+def client_runs(folder: Path, cores: int) -> list[object]:
+    """One run's CSVs, each a search of its own. The rivals get as many timings of each size as the search took."""
+    tables, speeds, shares = list(map(client_table, sorted(folder.glob("*.csv")))), [], []
+    for seed in SEEDS:
+        found, timings = [], 0
+        for table in tables:
+            replay, draw = Replay(table, seed), random.Random(seed)
+            task = replace(task_of(table, table.rows, cores), seed=seed, tolerance=0, refusal=lambda *call: None)
+            guided = replay.tune(task)
+            tries = Counter(one.case for one in guided[0] if not one.final)
+            lists = {case: draw.sample(task.space, count) for case, count in tries.items()}
+            tops = (favourites(task, counts) for counts in (tries, dict.fromkeys(tries, TOP)))
+            runs = [guided, *(replay.listed(task, each) for each in (lists, *tops))]
+            chosen = [choose(task, history).rows for history, _ in runs]
+            found += [[replay.share(case, rows[case].solution) for rows in chosen] for case in task.counts]
+            timings += tries.total()
+        speeds.append(list(map(geomean, np.transpose(found))))
+        shares.append(timings / sum(len(table.rows) * len(table.kernels) for table in tables))
+    guided, *rivals = np.transpose(speeds)
+    return [folder.name, len(found), np.mean(shares), guided.mean(), guided.min(), *np.mean(rivals, axis=1)]
+
+
+def published_task(times: dict[Solution, float], seed: int = 0) -> Task:
+    problem, counts = ProblemType.of(DataType.F32), {Case(Size(4096, 4096, 1, 4096)): 1}
+    return Task(problem, architecture("sm_80"), counts, list(times), seed=seed, refusal=lambda *call: None)
+
+
 def published(times: dict[Solution, float], seed: int) -> float:
     """The best of the search's first hundred tries, as a share of the space's best."""
-    problem, case, tried = ProblemType.of(DataType.F32), Case(Size(4096, 4096, 1, 4096)), []
-    task = Task(problem, architecture("sm_80"), {case: 1}, list(times), seed=seed, refusal=lambda *call: None)
-    kernels = {one: Kernel(problem, one, "sm_80", (CodeObject("gemm", "", Path(), ""),)) for one in times}
+    task, tried = published_task(times, seed), []
+    kernels = {one: Kernel(task.problem, one, "sm_80", (CodeObject("gemm", "", Path(), ""),)) for one in times}
 
     def measure(case: Case, wanted: Sequence[Kernel], *limits: object) -> list[Measurement]:
         solutions = [kernel.solution for kernel in wanted[: TRIES - len(tried)]]
@@ -180,7 +227,10 @@ def published_spaces(folder: Path) -> list[list[object]]:
             times[solution.with_options(**{name: row[name] for name in names})] = row["time_ms"] / 1e3
         guided = list(map(partial(published, times), SEEDS))
         draws = np.random.default_rng(0).choice(rows.time_ms, (2000, TRIES)).min(axis=1)
-        lines.append([device, len(times), np.mean(guided), min(guided), np.mean(rows.time_ms.min() / draws)])
+        task = published_task(times)
+        (top,) = favourites(task, dict.fromkeys(task.counts, TRIES)).values()
+        tops = [min(times.values()) / min(map(times.__getitem__, top[:count])) for count in (TRIES, TOP)]
+        lines.append([device, len(times), np.mean(guided), min(guided), np.mean(rows.time_ms.min() / draws), *tops])
     return lines
 
 
@@ -188,6 +238,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", type=Path, default=sorted(TABLES.glob("*.json.gz")))
     parser.add_argument("--measured", type=Path, help="the folder of the published search spaces")
+    parser.add_argument("--results", type=Path, help="the folder of Tensile's runs")
     parser.add_argument("--cores", type=int, default=16, help="that compile, which decides how much a search builds")
     options = parser.parse_args()
     tables = list(map(read_table, options.tables))
@@ -201,8 +252,13 @@ def main() -> None:
     workloads = (("tuned",), ("tuned", "probe"))
     lines = [selection(table, options.cores, table.having(*roles)) for table in tables for roles in workloads]
     show(lines, "device", "tuned sizes", "kept", "models", "nearest size", "best kept", "first, us", "again, us")
+    rivals = ("random, as many", "the model's top, as many", f"its top {TOP}")
     if options.measured:
-        show(published_spaces(options.measured), "device", "configurations", "auto", "worst seed", "random")
+        show(published_spaces(options.measured), "device", "configurations", "auto", "worst seed", *rivals)
+    if options.results:
+        folders = sorted({path.parent for path in options.results.rglob("*.csv")})
+        lines = [client_runs(folder, options.cores) for folder in folders]
+        show(lines, "run", "sizes", "share of the timings", "auto", "worst seed", *rivals)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ Measure = Callable[[Case, Sequence[Kernel], bool, float, float], Sequence[Measur
 
 BATCH = 6
 TRIES = 60  # of one case in one round, at most
-ENOUGH = 3e-4  # an expected gain that is not worth a try
+ENOUGH = 3e-5  # an expected gain that is not worth a try
 SECONDS_A_CASE = 4.0  # the budget of a guided search that is given none
 FINALISTS, CLOSE = 5, 4  # a finalist lies within so many times the noise of the fastest
 LAUNCH_SECONDS = 3e-6

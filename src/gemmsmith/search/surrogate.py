@@ -34,8 +34,7 @@ class Spread(NamedTuple):
     case_reach: float = 8.0  # in doublings of M, N, K and the batch
 
 
-# A CPU's model is rougher, and its times shift with whatever shares its cores and caches.
-HOST_SPREAD = Spread(additive=0.25, joint=0.25, trust=0.5, noise=0.1)
+HOST_SPREAD = Spread(noise=0.1)  # a CPU's times shift with whatever shares its cores and caches
 
 
 def encode(solutions: Sequence[Solution]) -> np.ndarray:

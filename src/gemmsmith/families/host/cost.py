@@ -20,11 +20,15 @@ FMA_LATENCY = 4
 
 
 class HostRates(NamedTuple):
-    """What no data sheet says. Times are in clocks, and flows in bytes a clock for each thread."""
+    """Plain coefficients of the formulas below, fitted together. They are not measurements of the hardware.
+
+    A comment says which term one scales. A fitted value also makes up for what the formulas leave out, so it may lie
+    beyond what the hardware can do. Times are in clocks, and flows in bytes a clock for each thread.
+    """
 
     launch: float = 400
     wake: float = 3000  # the other threads
-    matrix: float = 0.95  # the share of the peak rate that the inner loop sustains
+    matrix: float = 0.95  # scales the peak rate in the inner loop
     load: float = 0.5  # one vector or broadcast from L1
     cache_flow: float = 40  # from L2
     far_flow: float = 16  # from beyond it
@@ -39,7 +43,7 @@ class HostRates(NamedTuple):
     copy_flow: float = 24  # packing
     turn_flow: float = 12  # packing that transposes, and storing a swapped result
     reduce_flow: float = 8
-    memory: float = 0.9  # the share of the nominal bandwidth
+    memory: float = 0.9  # scales the nominal bandwidth
     run: float = 100  # bytes that starting a new run of addresses costs
     blind_run: float = 400  # and without LookAhead
     reloaded: float = 2.5  # the time of the Axpy kernel's loop, whose sums pass through the L1, beyond one column
