@@ -1,6 +1,7 @@
 """Whom a library races, and what is then said of the result."""
 
 import ctypes
+import os
 import random
 import subprocess
 import sys
@@ -115,15 +116,14 @@ def test_pytorchs_layer_in_bf16_passes_the_check_of_the_gpus_peers(monkeypatch, 
 
 def test_other_work_on_the_cores_is_remarked(library, monkeypatch):
     monkeypatch.setattr(host, "TURN_SECONDS", 0.04)
-    monkeypatch.setattr(compare.os, "sched_getaffinity", lambda _, cores=compare.os.sched_getaffinity(0): {min(cores)})
-    spin = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}); print(flush=True)\nwhile True: pass"
-    with subprocess.Popen([sys.executable, "-S", "-c", spin], stdout=subprocess.PIPE) as other:
+    lib, cores = library(PLAIN), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as other:
         try:
-            other.stdout.readline()
-            monkeypatch.setattr(compare.time, "process_time", lambda: 0.0)  # this process may be on another core
-            assert "The machine was busy" in raced(library(PLAIN), SHAPE)["warnings"][0]
+            assert "The machine was busy" in raced(lib, SHAPE)["warnings"][0]
         finally:
             other.kill()
+            os.sched_setaffinity(0, cores)
 
 
 def test_a_difference_within_the_noise_is_a_tie():
