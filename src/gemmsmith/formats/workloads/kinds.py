@@ -15,9 +15,10 @@ from gemmsmith.formats.text import stream_lines
 from gemmsmith.formats.workloads.columns import is_header
 from gemmsmith.formats.workloads.logs.profiler import is_trace
 from gemmsmith.formats.workloads.logs.scan import calls
+from gemmsmith.formats.workloads.model_config import is_model_config
 from gemmsmith.formats.workloads.sections import command_table, is_bare_size
 
-Kind = Literal["config", "sizes", "logic", "solutions", "library", "benchmark", "shapes", "log"]
+Kind = Literal["config", "sizes", "logic", "solutions", "library", "benchmark", "shapes", "log", "model"]
 
 _HEAD_LINES = 2000
 _HEAD_WIDTH = 2000
@@ -48,6 +49,8 @@ def kind_of(path: Path) -> Kind:
                 return "solutions" if listed else kind
     if is_trace(path):
         return "log"
+    if is_model_config(head):
+        return "model"
     return _table_kind(path, head) or ("log" if any(calls(head)) else _by_suffix(path))
 
 

@@ -1,4 +1,4 @@
-"""A workload: the GEMMs of a shape CSV or of a log."""
+"""A workload: the GEMMs of a shape CSV, a log or a model's config."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.logs.fold import read_log
+from gemmsmith.formats.workloads.model_config import read_model_config
 from gemmsmith.formats.workloads.shapes import Workload, read_table
 
 
@@ -18,6 +19,9 @@ class Reading:
     """What the user says of a file, where the file does not."""
 
     order: str | None = None  # of a table's M, N and K: blas or torch
+    tokens: str | None = None  # this and the next two are for a model's config
+    tensor_parallel: int = 1
+    dtype: DataType | None = None  # in place of the config's own
 
 
 def read_workload(path: Path, dtype: DataType, reading: Reading | None = None) -> list[Shape]:
@@ -29,8 +33,10 @@ def open_workload(path: Path, dtype: DataType, reading: Reading | None = None) -
     kind, reading = kind_of(path), reading or Reading()
     if kind == "log":
         return Workload(read_log(path))
+    if kind == "model":
+        return Workload(read_model_config(path, dtype, reading.tokens, reading.tensor_parallel, reading.dtype))
     if kind != "shapes":
-        raise InputError(f"this is a {kind} file", "Give a shape CSV or a GEMM log.", path)
+        raise InputError(f"this is a {kind} file", "Give a shape CSV, a GEMM log or a model's config.", path)
     rows, understood = read_table(path, dtype, reading.order)
     folded: dict[tuple[ProblemType, Case, int], Shape] = {}
     for shape in rows:
