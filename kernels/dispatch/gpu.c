@@ -10,45 +10,37 @@ static void *function_of(const gemmsmith_handle *h, const char *cuda, const char
     return found ? found : (void *)absent;
 }
 
-static gemmsmith_status gpu_connect(gemmsmith_handle *h) {
+static gemmsmith_status gpu_connect(gemmsmith_handle *h, size_t workspace, const gemmsmith_handle *lender) {
     const int cuda = h->table->backend == CUDA;
     const char *chosen = getenv("GEMMSMITH_HIP_LIBRARY");
     int device, units;
-    if (!(h->runtime = dlopen(cuda ? "libcuda.so.1" : chosen ? chosen : "libamdhip64.so", RTLD_NOW)) ||
-        RUNTIME(h, "cuCtxGetDevice", "hipGetDevice", (int *), &device) ||
+    if (!(h->runtime = dlopen(cuda ? "libcuda.so.1" : chosen ? chosen : "libamdhip64.so", RTLD_NOW)))
+        return failure(GEMMSMITH_NOT_LOADED, "the GPU's runtime did not load: %s", dlerror());
+    if (RUNTIME(h, "cuCtxGetDevice", "hipGetDevice", (int *), &device) ||
         RUNTIME(h, "cuDeviceGetAttribute", "hipDeviceGetAttribute", (int *, int, int), &units,
                 cuda ? CUDA_COMPUTE_UNITS : HIP_COMPUTE_UNITS, device))
-        return GEMMSMITH_NOT_LOADED;
-    if (units != h->table->compute_units) return GEMMSMITH_WRONG_DEVICE;
+        return failure(GEMMSMITH_NOT_LOADED, "no GPU is current in this thread: set a device first");
+    if (units != h->table->compute_units)
+        return failure(GEMMSMITH_WRONG_DEVICE, "the kernels were tuned for %d compute units, and this GPU has %d: tune on it",
+                       h->table->compute_units, units);
     h->start = function_of(h, "cuLaunchKernelEx", "hipModuleLaunchKernel");
     h->encode = function_of(h, "cuTensorMapEncodeTiled", "");
-    if (RUNTIME(h, "cuMemAlloc_v2", "hipMalloc", (void **, size_t), &h->counters, COUNTER_BYTES + h->table->workspace) ||
+    if (lender) return h->borrows = 1, h->counters = lender->counters, h->workspace = lender->workspace, GEMMSMITH_OK;
+    if (RUNTIME(h, "cuMemAlloc_v2", "hipMalloc", (void **, size_t), &h->counters, COUNTER_BYTES + workspace) ||
         RUNTIME(h, "cuMemsetD8_v2", "hipMemsetD8", (void *, unsigned char, size_t), h->counters, 0, COUNTER_BYTES) ||
         RUNTIME(h, "cuStreamSynchronize", "hipStreamSynchronize", (void *), NULL))
-        return GEMMSMITH_NO_MEMORY;
+        return plain_failure(GEMMSMITH_NO_MEMORY);
     h->workspace = (char *)h->counters + COUNTER_BYTES;
     return GEMMSMITH_OK;
-}
-
-static void *read_file(const char *path) {
-    FILE *file = fopen(path, "rb");
-    if (!file) return NULL;
-    const long bytes = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
-    void *image = bytes > 0 ? malloc(bytes) : NULL;
-    rewind(file);
-    if (image && fread(image, bytes, 1, file) != 1) free(image), image = NULL;
-    fclose(file);
-    return image;
 }
 
 static gemmsmith_status gpu_load(gemmsmith_handle *h, size_t at, const char *path) {
     const object *o = h->table->object + at;
     void **module = &h->loaded[at].module, **symbol = &h->loaded[at].symbol;
-    if (!(h->loaded[at].image = read_file(path)) ||
-        RUNTIME(h, "cuModuleLoadData", "hipModuleLoadData", (void **, void *), module, h->loaded[at].image) ||
+    if (RUNTIME(h, "cuModuleLoadData", "hipModuleLoadData", (void **, void *), module, h->loaded[at].image) ||
         RUNTIME(h, "cuModuleGetFunction", "hipModuleGetFunction", (void **, void *, const char *), symbol, *module, o->symbol) ||
         (h->table->backend == CUDA && RUNTIME(h, "cuFuncSetAttribute", "", (void *, int, int), *symbol, MAX_DYNAMIC_SHARED, o->shared)))
-        return GEMMSMITH_NOT_LOADED;
+        return failure(GEMMSMITH_NOT_LOADED, "%s: the GPU refused it. Is it for this GPU, and is the driver new enough?", path);
     if (h->table->backend != CUDA) return GEMMSMITH_OK;
     /* CUDA takes a pointer to each argument. Each lies at its natural alignment, and a tensor map at 64 bytes. */
     size_t ignored, size, end = 0, *count = &h->loaded[at].parameters;
@@ -58,15 +50,14 @@ static gemmsmith_status gpu_load(gemmsmith_handle *h, size_t at, const char *pat
         h->loaded[at].offsets[(*count)++] = end;
         end += size;
     }
-    return *count && *count < MOST_PARAMETERS ? GEMMSMITH_OK : GEMMSMITH_NOT_LOADED;
+    if (*count && *count < MOST_PARAMETERS) return GEMMSMITH_OK;
+    return failure(GEMMSMITH_NOT_LOADED, "%s: the driver does not list its parameters; 550 and later do", path);
 }
 
 static void gpu_release(gemmsmith_handle *h) {
-    for (size_t at = 0; at < h->table->objects; at++) {
+    for (size_t at = 0; at < h->table->objects; at++)
         if (h->loaded[at].module) RUNTIME(h, "cuModuleUnload", "hipModuleUnload", (void *), h->loaded[at].module);
-        free(h->loaded[at].image);
-    }
-    if (h->counters) RUNTIME(h, "cuMemFree_v2", "hipFree", (void *), h->counters);
+    if (h->counters && !h->borrows) RUNTIME(h, "cuMemFree_v2", "hipFree", (void *), h->counters);
 }
 
 /* The row that was planned for exactly this call, or NULL. */

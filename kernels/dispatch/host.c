@@ -8,10 +8,16 @@ static double predicted(const model *t, double m, double n, double batch, double
     return t->launch + (t->in_turn ? tiles + memory : hypot(tiles, memory));
 }
 
-static const solution *host_choice(const table *t, const gemmsmith_call *call) {
+/* The solution that was tuned for this size, or NULL. */
+static const solution *host_tuned(const table *t, const gemmsmith_call *call) {
     const int64_t key[] = {call->m, call->n, call->batch, call->k};
     const row *exact = find_row(t, key, 4);
-    if (exact) return t->solution + exact->solution;
+    return exact ? t->solution + exact->solution : NULL;
+}
+
+static const solution *host_choice(const table *t, const gemmsmith_call *call) {
+    const solution *tuned = host_tuned(t, call);
+    if (tuned) return tuned;
     const solution *best = t->solution + t->solutions - 1;
     double least = INFINITY;
     for (const solution *s = t->solution; s < t->solution + t->solutions; s++) {
@@ -37,8 +43,9 @@ static int64_t usable_threads(void) {
 /* The objects are never unloaded: the pool's threads run inside one. */
 static gemmsmith_status host_load(gemmsmith_handle *h, size_t at, const char *path) {
     const object *o = h->table->object + at;
-    if (!(h->loaded[at].module = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return GEMMSMITH_NOT_LOADED;
-    return (h->loaded[at].symbol = dlsym(h->loaded[at].module, o->symbol)) ? GEMMSMITH_OK : GEMMSMITH_NOT_LOADED;
+    if ((h->loaded[at].module = dlopen(path, RTLD_NOW | RTLD_LOCAL)) && (h->loaded[at].symbol = dlsym(h->loaded[at].module, o->symbol)))
+        return GEMMSMITH_OK;
+    return failure(GEMMSMITH_NOT_LOADED, "%s", dlerror());
 }
 
 static gemmsmith_status host_gemm(const gemmsmith_handle *h, const gemmsmith_call *call) {

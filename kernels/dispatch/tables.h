@@ -1,7 +1,9 @@
 /* The types of the generated tables, in the order in which runtime/dispatcher.py fills them. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <math.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +14,7 @@
 typedef struct {
     const char *file, *symbol;
     unsigned threads, shared;
+    uint32_t crc32;
 } object;
 
 /* TileModel of runtime/selection.py. `slots` is 0 where a solution has none. */
@@ -59,7 +62,7 @@ enum { HOST, CUDA, HIP };
 enum { F32, F64, I32 };
 
 typedef struct {
-    int backend, trans_a, trans_b, use_beta, bias, last_activation, gated, scales, scalar;
+    int backend, trans_a, trans_b, use_beta, bias, last_activation, scales, scalar;
     int vector_bytes, compute_units; /* as the runtime counts them */
     size_t workspace, objects, solutions, rows;
     const object *object;
@@ -67,11 +70,19 @@ typedef struct {
     const row *row;
 } table;
 
+/* A table that gemmsmith_matmul may pick. They are listed best first, and the last is empty. */
+typedef struct {
+    const char *arch;
+    int table, rounds; /* whether it multiplies or sums in less than the operands' precision */
+    gemmsmith_types types;
+} choice;
+
 struct gemmsmith_handle {
     const table *table;
     void *runtime, *workspace, *counters;
     void *start, *encode; /* the GPU's launch and tensor map functions */
     int64_t threads;
+    int borrows; /* its scratch memory is another handle's */
     struct {
         void *module, *symbol, *image;
         size_t parameters;

@@ -10,9 +10,14 @@ from gemmsmith.core.problem import Activation
 from gemmsmith.families import launcher
 from gemmsmith.families.host import launch as host
 from gemmsmith.formats.own.library import Row, Table, read_library, write_library
+from gemmsmith.runtime.c_interface import TYPES
 from gemmsmith.runtime.dispatcher import write_dispatcher
 
 OK, WRONG_DEVICE, BAD_CALL, NOT_TUNED = 0, 3, 4, 5
+
+
+class Types(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int) for name in ("a", "b", "d", "bias"))
 
 
 class Dispatcher:
@@ -30,20 +35,28 @@ class Dispatcher:
         self.c, self.handle = ctypes.CDLL(str(folder / "c.so")), ctypes.c_void_p()
         with self.device.current():
             self.status = self.c.gemmsmith_open(bytes(folder), 0, ctypes.byref(self.handle))
+            self.library = ctypes.c_void_p()
+            assert self.c.gemmsmith_load(bytes(folder), None, ctypes.byref(self.library)) == self.status
 
-    def gemm(self, problem, call):
+    def gemm(self, problem, call, whole=False):
+        """Through the handle of the one table, or that of the whole library."""
         packed = host.CALL.pack(
             *(*call.size, call.stride_a, call.stride_b, call.stride_c, call.stride_d),
             *(problem.trans_a, problem.trans_b, call.along_n, call.activation, call.alpha, call.beta, 1, 1),
             *(call.a, call.b, call.c, call.d, call.bias),
         )
+        options = (ctypes.c_uint64 * 3)(0, call.scale_a, call.scale_b)
+        types = Types(*(TYPES.index(one) + 1 for one in (problem.a, problem.b, problem.dest)))
         with self.device.current():
-            return self.c.gemmsmith_gemm(self.handle, packed, (ctypes.c_uint64 * 3)(0, call.scale_a, call.scale_b))
+            if whole:
+                return self.c.gemmsmith_matmul(self.library, types, packed, options)
+            return self.c.gemmsmith_gemm(self.handle, packed, options)
 
     def close(self):
         self.device.synchronize()
         with self.device.current():
             self.c.gemmsmith_close(self.handle)
+            self.c.gemmsmith_unload(self.library)
 
     def random_call(self, problem, size, **fields):
         def filled(count, dtype):
@@ -66,6 +79,9 @@ class Dispatcher:
         device.fill(call.d, 0, nbytes)
         assert self.gemm(kernel.problem, call if beta else call._replace(c=0)) == OK
         found = device.download(call.d, nbytes)
+        device.fill(call.d, 0, nbytes)
+        assert self.gemm(kernel.problem, call, whole=True) == OK
+        assert np.array_equal(found, device.download(call.d, nbytes))
         device.fill(call.d, 0, nbytes)
         device.fill(counters := device.allocate(COUNTER_BYTES), 0, COUNTER_BYTES)
         workspace = device.allocate(rules.workspace(kernel.problem, kernel.solution, call, device.info.compute_units))
