@@ -7,6 +7,7 @@ dependencies:
   - jinja2 >=3.1
   - ml_dtypes >=0.5,<0.7
   - msgpack-python >=1.0
+  - msgspec >=0.19
   - numpy >=2.0
   - psutil >=5.9
   - pulp >=2.8,<4

@@ -10,10 +10,11 @@ from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.formats.own import records
 from gemmsmith.formats.tensile.client_csv import read_client_csv
 from gemmsmith.formats.tensile.config import read_config
-from gemmsmith.formats.tensile.config_group import group_from
+from gemmsmith.formats.tensile.config_group import Group
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.pipeline.store import record_text
 
 # Distinct problems, calls, and the first problem's M, N, batch and K.
 LOGS = {
@@ -46,7 +47,7 @@ def test_configs_have_the_expected_counts_sizes_and_names(corpus, expected):
         for group, wanted in zip(config.groups, facts["groups"], strict=True):
             counts = group.position, group.combinations, group.size_count
             assert counts == (wanted["problem"], wanted["fork_combinations"], wanted["sizes"]), name
-            assert group_from(json.loads(json.dumps(records.plain(group)))) == group
+            assert records.typed(records.loads(record_text(group)), Group) == group
             if "first_size" in wanted:
                 sizes = [list(size if group.problem_keys["Batched"] else size[:2] + size[3:]) for size in group.sizes]
                 assert (sizes[0], sizes[-1]) == (wanted["first_size"], wanted["last_size"]), name

@@ -1,7 +1,10 @@
 """The example config on gfx942, with no GPU: what a run leaves, and what each change makes it do again."""
 
 import json
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +23,9 @@ CONFIG = ("--config", "arch=gfx942", "tuning=config.yaml", "timing=modelled")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a user's folder")
     shutil.copy(ROOT / "config/examples/tensile.yaml", folder / "config.yaml")
-    (folder / "first.log").write_text(snakemake(*CONFIG, cwd=folder))
+    (folder / "audit").mkdir()
+    path = os.pathsep.join([str(ROOT / "tests/support/file_audit"), *sys.path[1:]])
+    (folder / "first.log").write_text(snakemake(*CONFIG, cwd=folder, PYTHONPATH=path, FILE_AUDIT=folder / "audit"))
     return folder
 
 
@@ -34,6 +39,20 @@ def test_each_stage_leaves_its_files(folder):
     assert contents(out / "3_LibraryLogic").keys() == {f"Tensile_{stem.partition('_')[2]}.yaml" for stem in (NN, TN)}
     assert len(list(out.glob("2_BenchmarkData/*_00.csv"))) == 2
     assert [row["status"] for row in table(out / "4_LibraryClient/results.csv")] == ["ok"] * 5
+
+
+def test_a_step_touches_only_the_files_that_its_rule_declares(folder):
+    """Besides those, it may use the cache, and the locks and the token that keep two runs apart."""
+    out, rules = (folder / "results").resolve(), set()
+    for path in folder.glob("audit/*.json"):
+        job = {name: set(map(Path, paths)) for name, paths in json.loads(path.read_text()).items()}
+        own = job["own"] | {out / "cache", out / ".state/token", *out.glob(".state/*.lock")}
+        for touched, allowed in ((job["read"], own | job["input"]), (job["changed"], own)):
+            within = {one for one in touched if one.is_relative_to(out) and one.suffix != ".tmp"}
+            assert within, path.name
+            assert not {one for one in within if not allowed & {one, *one.parents}}, path.name
+        rules.add(path.name.partition(".")[0])
+    assert rules == {rule for rule, _ in jobs((folder / "first.log").read_text())} - {"all"}
 
 
 def test_code_objects_hold_matrix_instructions(folder):

@@ -26,7 +26,7 @@ from gemmsmith.formats.tensile.logic import Row, find_logic_files, new_logic, pr
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 from gemmsmith.formats.tensile.solution_keys import keys_of_solution, solution_from_keys
 from gemmsmith.measure.bench import Bench
-from gemmsmith.pipeline.steps.library import build_library, check_library
+from gemmsmith.pipeline.steps.assembly import assemble_library, time_selected
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.tables import Table, veto
 
@@ -52,7 +52,7 @@ def built(tmp_path_factory):
     def kernel_for(arch, problem, solution):
         return None if solution == broken else build(problem, solution or fallback, target, folder / "cache")
 
-    build_library([folder / "logic.yaml"], folder / "library", kernel_for, "msgpack", {"host": target})
+    assemble_library([folder / "logic.yaml"], folder / "library", kernel_for, "msgpack", {"host": target})
     return folder, winner
 
 
@@ -74,7 +74,7 @@ def test_the_library_is_checked_and_timed_through_selection(built):
     folder, winner = built
     shapes = [Shape(PROBLEM, Case(size)) for size in (TUNED, Size(7, 7, 1, 7))]
     with Bench("host", folder / "journal.jsonl") as bench:
-        results = check_library(folder, shapes, bench, bench.info)
+        results = time_selected(folder, shapes, bench, bench.info)
     assert [(shape, each.solution, each.seconds > 0) for shape, each in results] == [(s, winner, True) for s in shapes]
 
 
@@ -102,7 +102,7 @@ def test_a_library_of_amds_logic_selects_by_its_rule(corpus, tmp_path, numpy_dev
     def kernel_for(arch, problem, solution):
         return Kernel(problem, replace(solution or Solution("", 1, 1, 1), family="host"), arch, ())
 
-    build_library([path], tmp_path, kernel_for)
+    assemble_library([path], tmp_path, kernel_for)
     catalogue = Catalogue(read_library(tmp_path), replace(NumpyDevice.info, arch=logic.arch))
     compared = 0
     for m, n, k in (64 * np.random.default_rng(0).integers(1, 100, (40, 3))).tolist():

@@ -33,7 +33,7 @@ def test_a_fork_holds_each_distinct_solution_once(tmp_path, arch):
     adopt, reject = (partial(rule, group.problem, target=target) for rule in (own.space.adopt, own.reject))
     each = {adopt(solution_from_keys(dict(zip(AXES, one, strict=True)))) for one in itertools.product(*AXES.values())}
 
-    forked = fork(group, adopt, reject)
+    forked = fork(group.axes, adopt, reject)
     assert set(forked.solutions) == {one for one in each if not reject(one)} != set()
     assert dict(forked.rejected) == {one.name: reject(one) for one in each if reject(one)}
     for solution, keys in forked.solutions.items():

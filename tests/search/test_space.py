@@ -1,10 +1,10 @@
-"""space.json, in both of its forms."""
+"""space.json."""
 
 from dataclasses import replace
 
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.pipeline.steps.space import Space, read_space, write_space
-from gemmsmith.pipeline.store import read_record, write_record
+from gemmsmith.pipeline.store import read_record
 from gemmsmith.search.fork import Forked
 
 AXES = [
@@ -14,22 +14,14 @@ AXES = [
 MEMBERS = Forked(AXES, {0: 5, 1: 0, 2: 3})
 KEYS = [AXES[0][1] | AXES[1][2], AXES[0][0] | AXES[1][0], AXES[0][1] | AXES[1][1]]
 SOLUTIONS = list(map(solution_from_keys, KEYS))
-SPACE = Space(SOLUTIONS, ["b.py", "a.py", "b.py"], [MEMBERS], SOLUTIONS[1], [2, "sparse"], [["MT1x1", "too small"]])
+SPACE = Space(SOLUTIONS, ["b.py", "a.py", "b.py"], [MEMBERS], SOLUTIONS[1], [2, "sparse"], [("MT1x1", "too small")])
 
 
 def test_solutions_that_differ_at_launch_share_a_record(tmp_path):
     write_space(path := tmp_path / "space.json", SPACE)
-    assert len(read_record(path)["solutions"]) == 2
+    assert len(read_record(path, dict)["solutions"]) == 2
     assert read_space(path) == SPACE
     assert read_space(path).given == dict(zip(SOLUTIONS, KEYS, strict=True))
-
-
-def test_a_file_that_spells_out_every_solution_is_read(tmp_path):
-    write_record(path := tmp_path / "space.json", **vars(replace(SPACE)) | {"groups": [dict(enumerate(KEYS))]})
-    found = read_space(path)
-    assert found.given == dict(zip(SOLUTIONS, KEYS, strict=True))
-    assert (found.solutions, found.codes, found.fallback) == (SOLUTIONS, SPACE.codes, SOLUTIONS[1])
-    assert (found.adopted, found.rejected) == (SPACE.adopted, SPACE.rejected)
 
 
 def test_a_solution_of_two_groups_has_the_keys_of_the_first():

@@ -1,15 +1,20 @@
 rule run_benchmarks:
     """Checks, then times, on one device. The journal is no output, so that a failure never deletes it."""
     input:
-        kernels=compiled_so_far,
-        stamps=stamp("{stem}/search"),
+        unpack(settings_files(kinds.Searching)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        generated=rounds_so_far("generated"),
+        compiled=rounds_so_far("compiled"),
+        timed=earlier_rounds("timed"),
     output:
-        times=CHAIN.timed("{round}", "{part}"),
+        timed=CHAIN.timed("{round}", "{part}"),
     log:
         OUT.log("run_benchmarks", "{stem}", "{round}", "{part}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/search"),
+        settings=settings(kinds.Searching),
+        lib=beside("lib"),
+        journal=journal,
     priority: 1
     threads: benchmark_threads
     resources:
@@ -25,15 +30,19 @@ rule run_benchmarks:
 rule collect_benchmarks:
     """Every round's times, in Tensile's CSV layout."""
     input:
-        times=every_round,
-        stamps=stamp("{stem}/select"),
+        unpack(settings_files(kinds.Selecting)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        generated=made("generated"),
+        compiled=made("compiled"),
+        timed=made("timed"),
     output:
-        table=CHAIN.benchmark,
+        benchmark=CHAIN.benchmark,
     log:
         OUT.log("collect_benchmarks", "{stem}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/select"),
+        settings=settings(kinds.Selecting),
+        rejected=beside("rejected"),
     localrule: True
     conda:
         ENV
@@ -44,16 +53,18 @@ rule collect_benchmarks:
 rule select_solutions:
     """The winner of each size, tile-aware selection, and the smallest kernel set."""
     input:
-        times=every_round,
-        stamps=stamp("{stem}/select"),
+        unpack(settings_files(kinds.Selecting)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        timed=made("timed"),
     output:
         logic=CHAIN.logic,
-        selection=CHAIN.selection,
+        chosen=CHAIN.chosen,
     log:
         OUT.log("select_solutions", "{stem}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/select"),
+        settings=settings(kinds.Selecting),
+        rejected=beside("rejected"),
     localrule: True
     conda:
         ENV

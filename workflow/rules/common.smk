@@ -1,12 +1,14 @@
 """The run's settings and plan, and every function that the rules use."""
 
-from gemmsmith.pipeline.run.session import Session
 from gemmsmith.core.measurement import Timing
+from gemmsmith.pipeline.planning import step_settings as kinds
+from gemmsmith.pipeline.run.session import Session
 
 RUN = Session(workflow, config)
 OUT = RUN.tree
 CHAIN = OUT.chain("{stem}")
-SWEEP_TABLE = CHAIN.benchmark if RUN.settings.logic else CHAIN.summations
+SWEEP_TABLE = CHAIN.benchmark if RUN.settings.logic else CHAIN.summations  # where Tensile puts an existing file's
+BENCH_FILES = {"override": OUT.override, "commands": [OUT.commands("baseline"), OUT.commands("tuning")]}
 ENV = "../../envs/gemmsmith.yaml"
 
 
@@ -28,57 +30,76 @@ def targets(wildcards):
     return files + [OUT.exported] * bool(exports)
 
 
-def stamp(*names):
-    """The files that hold these fingerprints. Each is rewritten only when it changes."""
-    return lambda wildcards: RUN.stamp_files(name.format(**wildcards) for name in names)
+def stamp_name(kind, wildcards):
+    scope = RUN.stem(wildcards.stem) if "stem" in wildcards.keys() else wildcards.get("arch", "")
+    return kinds.stamp_name(kind if isinstance(kind, type) else kind(wildcards), scope)
 
 
-def fingerprint(*names):
-    """The fingerprints themselves, so that a dry run, which writes nothing, sees a change too."""
-    return lambda wildcards: RUN.fingerprints(name.format(**wildcards) for name in names)
+def settings(kind):
+    """Names the step's typed settings. Their fingerprint lets a dry run, which writes nothing, see a change too."""
+    return lambda wildcards: {"name": (name := stamp_name(kind, wildcards)), "fingerprint": RUN.plan.stamps.get(name)}
 
 
-def toolchain(wildcards):
-    return OUT.toolchain(RUN.entry(wildcards.stem).arch)
+def settings_files(kind):
+    """The settings are taken from the plan and the chain's definition. Only the stamp's date counts: it is rewritten
+    when their fingerprint changes. A dry run has not written these files.
+    """
+
+    def files(wildcards):
+        named = {"stamp": OUT.stamp(stamp_name(kind, wildcards)), "plan": RUN.plan.tree.plan}
+        named |= {"definition": OUT.chain(wildcards.stem).definition} if "stem" in wildcards.keys() else {}
+        return {name: path if name == "stamp" else ancient(path) for name, path in named.items() if path.exists()}
+
+    return files
+
+
+def proposing(wildcards):
+    """An exhaustive search builds the same kernels whatever the sizes and the device."""
+    return kinds.Forking if RUN.entry(wildcards.stem).exhaustive else kinds.Searching
+
+
+def made(name):
+    """A file of the chain, or that of every round. Nothing, if this kind of run does not make it."""
+    return lambda wildcards: RUN.plan.files(RUN.stem(wildcards.stem)).get(name, [])
+
+
+def earlier_rounds(name):
+    return lambda wildcards: RUN.plan.files(RUN.stem(wildcards.stem), int(wildcards.round))[name]
+
+
+def rounds_so_far(name):
+    return lambda wildcards: RUN.plan.files(RUN.stem(wildcards.stem), int(wildcards.round) + 1)[name]
+
+
+def every_chain(wildcards):
+    """The files of all chains, named `stem:name`."""
+    named = {f"{stem}:{name}": paths for stem in RUN.plan.chains for name, paths in RUN.plan.files(stem).items()}
+    return {name: paths for name, paths in named.items() if not name.endswith(":definition") or paths.exists()}
+
+
+def beside(name):
+    """For `params`: a folder of the chain whose files no rule can name, or a file that a step adds to."""
+    return lambda wildcards: getattr(OUT.chain(wildcards.stem), name)
+
+
+def journal(wildcards):
+    return OUT.chain(wildcards.stem).journal(int(wildcards.get("part", 0)))
 
 
 def toolchains(wildcards):
     return [OUT.toolchain(arch) for arch in RUN.plan.machines]
 
 
-def proposal_stamps(wildcards):
-    """An exhaustive search builds the same kernels whatever the sizes and the device."""
-    return [] if RUN.entry(wildcards.stem).exhaustive else [f"{wildcards.stem}/search"]
+def finals(wildcards):
+    return RUN.plan.finals
 
 
-def earlier_rounds(wildcards):
-    return RUN.plan.timed(RUN.stem(wildcards.stem), int(wildcards.round))
+def analysis_if_wanted(wildcards):
+    return [OUT.analysed] * bool(RUN.plan.outline.analysed)
 
 
-def compiled_so_far(wildcards):
-    return RUN.plan.compiled(RUN.stem(wildcards.stem), int(wildcards.round) + 1)
-
-
-def every_round(wildcards):
-    return RUN.plan.timed(RUN.stem(wildcards.stem))
-
-
-def sweep_inputs(wildcards):
-    paths = OUT.chain(RUN.stem(wildcards.stem))
-    return RUN.plan.compiled(wildcards.stem) if RUN.settings.logic else [paths.logic, paths.selection]
-
-
-def results(wildcards):
-    plan = RUN.plan
-    return plan.finals + [OUT.chain(stem).benchmark for stem in plan.chains]
-
-
-def comparison_if_wanted(wildcards):
+def problems_if_wanted(wildcards):
     return [OUT.timed_problems] * bool(RUN.settings.quicktune)
-
-
-def library_logic(wildcards):
-    return RUN.plan.finals + [OUT.analysed] * bool(RUN.plan.outline.analysed)
 
 
 def library_if_wanted(wildcards):

@@ -1,15 +1,16 @@
 rule import_summations:
     """The K sweep of AMD's own kernels, from Tensile's client or its CSV."""
     input:
-        stamps=stamp("{stem}/fork", "{stem}/sweep"),
+        unpack(settings_files(kinds.Sweeping)),
     output:
         table=SWEEP_TABLE,
-        sweep=CHAIN.sweep,
+        swept=CHAIN.swept,
     log:
         OUT.log("import_summations", "{stem}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/fork", "{stem}/sweep"),
+        settings=settings(kinds.Sweeping),
+        lib=beside("lib"),
+        lock=beside("client_lock"),
     threads: benchmark_threads
     resources:
         device=devices,

@@ -1,8 +1,8 @@
 rule fork_solutions:
     """The candidates, and each rejection with its reason."""
     input:
-        toolchain=toolchain,
-        stamps=stamp("{stem}/fork"),
+        unpack(settings_files(kinds.Forking)),
+        toolchain=made("toolchain"),
     output:
         solutions=CHAIN.solutions,
         rejected=CHAIN.rejected,
@@ -10,8 +10,9 @@ rule fork_solutions:
     log:
         OUT.log("fork_solutions", "{stem}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/fork"),
+        settings=settings(kinds.Forking),
+        source=beside("source"),
+        lib=beside("lib"),
     localrule: True
     conda:
         ENV
@@ -22,16 +23,19 @@ rule fork_solutions:
 rule generate_kernels:
     """Proposes a round's solutions, and writes their source to source/."""
     input:
-        space=CHAIN.space,
-        times=earlier_rounds,
-        stamps=lambda wildcards: RUN.stamp_files(proposal_stamps(wildcards)),
+        unpack(settings_files(proposing)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        generated=earlier_rounds("generated"),
+        timed=earlier_rounds("timed"),
     output:
-        listing=CHAIN.generated("{round}"),
+        generated=CHAIN.generated("{round}"),
     log:
         OUT.log("generate_kernels", "{stem}", "{round}"),
     params:
-        out=RUN.folder,
-        fingerprint=lambda wildcards: RUN.fingerprints(proposal_stamps(wildcards)),
+        settings=settings(proposing),
+        source=beside("source"),
+        journals=beside("data"),
     localrule: True
     conda:
         ENV
@@ -42,15 +46,17 @@ rule generate_kernels:
 rule compile_kernels:
     """Compiles one shard of a round's sources to lib/."""
     input:
-        listing=CHAIN.generated("{round}"),
-        stamps=stamp("shards"),
+        unpack(settings_files(kinds.Compiling)),
+        toolchain=made("toolchain"),
+        generated=[CHAIN.generated("{round}")],
     output:
-        listing=CHAIN.compiled("{round}", "{shard}"),
+        compiled=CHAIN.compiled("{round}", "{shard}"),
     log:
         OUT.log("compile_kernels", "{stem}", "{round}", "{shard}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("shards"),
+        settings=settings(kinds.Compiling),
+        source=beside("source"),
+        lib=beside("lib"),
     threads: compile_threads
     conda:
         ENV

@@ -1,16 +1,17 @@
 rule build_library:
     """The master library and its code objects."""
     input:
-        logic=library_logic,
+        unpack(settings_files(kinds.Building)),
+        finals=finals,
+        analysed=analysis_if_wanted,
         toolchains=toolchains,
-        stamps=stamp("library"),
     output:
         library=directory(OUT.library),
     log:
         OUT.log("build_library"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("library"),
+        settings=settings(kinds.Building),
+        library_logic=OUT.library_logic,
     threads: compile_threads
     conda:
         ENV
@@ -21,15 +22,18 @@ rule build_library:
 rule check_library:
     """LibraryClient: checks and times each size through the library's selection."""
     input:
+        unpack(settings_files(kinds.Checking)),
         library=OUT.library,
-        stamps=stamp("client"),
+        finals=finals,
+        toolchains=toolchains,
     output:
         results=OUT.client_results,
     log:
         OUT.log("check_library"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("client"),
+        settings=settings(kinds.Checking),
+        library_logic=OUT.library_logic,
+        journal=OUT.journal,
     threads: benchmark_threads
     resources:
         device=devices,

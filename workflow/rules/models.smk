@@ -1,14 +1,16 @@
 rule fit_models:
     """A line through each solution's sweep, with its error."""
     input:
+        unpack(settings_files(kinds.Sweeping)),
+        logic=made("logic"),
         table=SWEEP_TABLE,
-        sweep=CHAIN.sweep,
+        swept=CHAIN.swept,
     output:
         models=CHAIN.models,
     log:
         OUT.log("fit_models", "{stem}"),
     params:
-        out=RUN.folder,
+        settings=settings(kinds.Sweeping),
     localrule: True
     conda:
         ENV
@@ -19,6 +21,13 @@ rule fit_models:
 rule write_logic:
     """The logic file with its models and provenance."""
     input:
+        unpack(settings_files(kinds.Sweeping)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        timed=made("timed"),
+        logic=made("logic"),
+        chosen=made("chosen"),
+        swept=CHAIN.swept,
         models=CHAIN.models,
     output:
         own=CHAIN.own_final,
@@ -26,7 +35,7 @@ rule write_logic:
     log:
         OUT.log("write_logic", "{stem}"),
     params:
-        out=RUN.folder,
+        settings=settings(kinds.Sweeping),
     localrule: True
     conda:
         ENV

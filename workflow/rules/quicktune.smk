@@ -1,15 +1,18 @@
 rule time_problems:
     """The baseline and the tuned time of each problem. Each outcome is kept as it arrives, and is not taken again."""
     input:
+        unpack(settings_files(kinds.Quicktuning)),
+        unpack(every_chain),
         library=library_if_wanted,
-        stamps=stamp("quicktune"),
     output:
-        listing=OUT.timed_problems,
+        **BENCH_FILES if RUN.settings.drives_bench else {},
+        problems=OUT.timed_problems,
     log:
         OUT.log("time_problems"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("quicktune"),
+        settings=settings(kinds.Quicktuning),
+        problems=OUT.problems,
+        comparison=OUT.comparison,
     threads: benchmark_threads
     resources:
         device=devices,
@@ -24,14 +27,15 @@ rule time_problems:
 rule write_tuning_result:
     """tuning_result.csv, the time saved, and for hipBLASLt its override file."""
     input:
-        listing=OUT.timed_problems,
+        unpack(settings_files(kinds.StepSettings)),
+        problems=OUT.timed_problems,
     output:
         table=OUT.tuning_result,
         savings=OUT.savings,
     log:
         OUT.log("write_tuning_result"),
     params:
-        out=RUN.folder,
+        settings=settings(kinds.StepSettings),
     localrule: True
     conda:
         ENV

@@ -1,17 +1,17 @@
 rule report:
     """One self-contained page, and the table that the run ends with."""
     input:
-        results=results,
-        comparison=comparison_if_wanted,
-        stamps=stamp("library"),
+        unpack(settings_files(kinds.Reporting)),
+        unpack(every_chain),
+        problems=problems_if_wanted,
     output:
         page=OUT.report,
         summary=OUT.summary,
     log:
         OUT.log("report"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("library"),
+        settings=settings(kinds.Reporting),
+        comparison=OUT.comparison,
     localrule: True
     conda:
         ENV

@@ -1,16 +1,24 @@
 rule run_summations:
     """Times each kept solution over the K sweep."""
     input:
-        solutions=sweep_inputs,
-        stamps=stamp("{stem}/sweep"),
+        unpack(settings_files(kinds.Sweeping)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        generated=made("generated"),
+        compiled=made("compiled"),
+        timed=made("timed"),
+        logic=made("logic"),
+        chosen=made("chosen"),
     output:
         table=SWEEP_TABLE,
-        sweep=CHAIN.sweep,
+        swept=CHAIN.swept,
     log:
         OUT.log("run_summations", "{stem}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{stem}/sweep"),
+        settings=settings(kinds.Sweeping),
+        lib=beside("lib"),
+        journal=journal,
+        rejected=beside("rejected"),
     threads: benchmark_threads
     resources:
         device=devices,

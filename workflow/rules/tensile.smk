@@ -1,14 +1,16 @@
 rule analyse_results:
     """LibraryLogic alone: logic files from an existing 2_BenchmarkData."""
     input:
-        stamps=stamp("analysis"),
+        unpack(settings_files(kinds.Analysing)),
     output:
         listing=OUT.analysed,
     log:
         OUT.log("analyse_results"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("analysis"),
+        settings=settings(kinds.Analysing),
+        benchmark_data=OUT.benchmark_data,
+        library_logic=OUT.library_logic,
+        final=OUT.final,
     localrule: True
     conda:
         ENV
@@ -19,16 +21,19 @@ rule analyse_results:
 rule export_results:
     """The results under Tensile's folder names."""
     input:
-        results=results,
+        unpack(settings_files(kinds.Reporting)),
+        unpack(every_chain),
         library=library_if_wanted,
-        stamps=stamp("library"),
     output:
         listing=OUT.exported,
     log:
         OUT.log("export_results"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("library"),
+        settings=settings(kinds.Reporting),
+        benchmark_data=OUT.benchmark_data,
+        library_logic=OUT.library_logic,
+        library_client=OUT.library_client,
+        ledger=OUT.ledger,
     localrule: True
     conda:
         ENV

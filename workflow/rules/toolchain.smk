@@ -1,14 +1,13 @@
 rule validate_toolchain:
     """Compilers and their versions. The device is probed where the benchmark runs."""
     input:
-        stamps=stamp("{arch}.tools"),
+        unpack(settings_files(kinds.Validating)),
     output:
         toolchain=OUT.toolchain("{arch}"),
     log:
         OUT.log("validate_toolchain", "{arch}"),
     params:
-        out=RUN.folder,
-        fingerprint=fingerprint("{arch}.tools"),
+        settings=settings(kinds.Validating),
     conda:
         ENV
     script:

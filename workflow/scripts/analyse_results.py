@@ -2,5 +2,5 @@ from frame import job
 
 from gemmsmith.pipeline.steps.tensile.folders import analyse_results
 
-with job(snakemake) as plan:
-    analyse_results(plan)
+with job(snakemake) as step:
+    analyse_results(step)

@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.shipping import build_library
+from gemmsmith.pipeline.steps.library import build_library
 
-with job(snakemake) as plan:
-    build_library(plan, snakemake.threads)
+with job(snakemake) as step:
+    build_library(step, snakemake.threads)

@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.shipping import check_library
+from gemmsmith.pipeline.steps.library import check_library
 
-with job(snakemake) as plan:
-    check_library(plan)
+with job(snakemake) as step:
+    check_library(step)

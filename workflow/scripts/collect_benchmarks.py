@@ -1,7 +1,6 @@
 from frame import job
 
 from gemmsmith.pipeline.steps.collect import collect_benchmarks
-from gemmsmith.pipeline.steps.work import Work
 
-with job(snakemake) as plan:
-    collect_benchmarks(Work(plan, snakemake.wildcards.stem))
+with job(snakemake) as step:
+    collect_benchmarks(step)

@@ -1,7 +1,6 @@
 from frame import job
 
 from gemmsmith.pipeline.steps.fork import fork_solutions
-from gemmsmith.pipeline.steps.work import Work
 
-with job(snakemake) as plan:
-    fork_solutions(Work(plan, snakemake.wildcards.stem))
+with job(snakemake) as step:
+    fork_solutions(step)

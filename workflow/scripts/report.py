@@ -1,8 +1,6 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.summary import write_summary
-from gemmsmith.report import write_report
+from gemmsmith.report.page import report
 
-with job(snakemake) as plan:
-    write_summary(plan)
-    write_report(plan.tree.root)
+with job(snakemake) as step:
+    report(step)

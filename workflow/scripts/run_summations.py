@@ -1,7 +1,6 @@
 from frame import job
 
 from gemmsmith.pipeline.steps.sweep import run_summations
-from gemmsmith.pipeline.steps.work import Work
 
-with job(snakemake) as plan:
-    run_summations(Work(plan, snakemake.wildcards.stem))
+with job(snakemake) as step:
+    run_summations(step)

@@ -2,5 +2,5 @@ from frame import job
 
 from gemmsmith.pipeline.steps.quicktune.results import time_problems
 
-with job(snakemake) as plan:
-    time_problems(plan)
+with job(snakemake) as step:
+    time_problems(step)

@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.pipeline.planning.toolchain import validate_toolchain
+from gemmsmith.pipeline.steps.toolchain import validate_toolchain
 
-with job(snakemake) as plan:
-    validate_toolchain(plan, snakemake.wildcards.arch)
+with job(snakemake) as step:
+    validate_toolchain(step)

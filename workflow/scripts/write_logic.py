@@ -1,7 +1,6 @@
 from frame import job
 
 from gemmsmith.pipeline.steps.models import write_logic
-from gemmsmith.pipeline.steps.work import Work
 
-with job(snakemake) as plan:
-    write_logic(Work(plan, snakemake.wildcards.stem))
+with job(snakemake) as step:
+    write_logic(step)

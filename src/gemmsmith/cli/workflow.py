@@ -51,7 +51,7 @@ def run_workflow(
         status = subprocess.run(command, check=False).returncode
     tree = OutputTree(outdir)
     if status == 1 and tree.failure.exists():
-        return read_record(tree.failure)["status"]
+        return read_record(tree.failure, dict)["status"]
     if status:
         if status != 2 and not arguments.verbose:
             print("gemmsmith: the workflow stopped. With --verbose, Snakemake says where.", file=sys.stderr)

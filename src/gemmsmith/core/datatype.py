@@ -29,6 +29,11 @@ class DataType(Enum):
     F8_FNUZ = ("f8_fnuz", "F8N", ml_dtypes.float8_e4m3fnuz, 4)
     BF8_FNUZ = ("bf8_fnuz", "B8N", ml_dtypes.float8_e5m2fnuz, 3)
 
+    def __new__(cls, label: str, *_: object) -> DataType:
+        member = object.__new__(cls)
+        member._value_ = label  # which is how a stored record spells it
+        return member
+
     def __init__(self, label: str, letter: str, storage: type, precision: int):
         self.label = label
         self.letter = letter

@@ -1,38 +1,46 @@
-"""The JSON files that stages hand to one another."""
+"""The JSON files that steps hand to one another."""
 
 from __future__ import annotations
 
 import itertools
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from gemmsmith.core.errors import GemmsmithError
 from gemmsmith.core.files import replacing, write_atomically
 from gemmsmith.core.measurement import Measurement, Status, Timing
-from gemmsmith.formats.own.records import Record, case_from, plain, solution_from
+from gemmsmith.core.problem import Case
+from gemmsmith.core.solution import Solution
+from gemmsmith.formats.own.records import loads, typed
 from gemmsmith.formats.table import write_csv
 
 VERSION = 1
+T = TypeVar("T")
 
 
-def record_text(**items: Any) -> str:
-    return json.dumps({"version": VERSION, **items}, default=plain, separators=(",", ":")) + "\n"
+def record_text(record: Any) -> str:
+    """Of a dataclass or a dict. msgspec's own JSON has no NaN, which a sample may be."""
+    return json.dumps({"version": VERSION, **msgspec.to_builtins(record, enc_hook=str)}, separators=(",", ":")) + "\n"
 
 
-def write_record(path: Path, **items: Any) -> None:
-    write_atomically(path, record_text(**items))
+def write_record(path: Path, record: Any) -> None:
+    write_atomically(path, record_text(record))
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path, kind: type[T]) -> T:
     try:
-        record = json.loads(path.read_bytes())
-    except ValueError:
-        record = None
-    if not isinstance(record, dict) or record.pop("version", None) != VERSION:
-        raise GemmsmithError(f"{path}: damaged, or not of format version {VERSION}. Delete it, and run again.")
-    return record
+        record = loads(path.read_bytes())
+        if isinstance(record, dict) and record.pop("version", None) == VERSION:
+            return typed(record, kind)
+        cause = f"not of format version {VERSION}"
+    except ValueError as error:
+        cause = f"damaged ({error})"
+    raise GemmsmithError(f"{path}: {cause}. Delete it, and run again.")
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -46,24 +54,27 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         write_csv(file, itertools.chain([header], rows))
 
 
-def packed(measurements: Sequence[Measurement]) -> Record:
+@dataclass(frozen=True)
+class Packed:
     """Measurements with each case and solution spelt once: an exhaustive search has millions of pairs."""
-    cases: dict[Any, int] = {}
-    solutions: dict[Any, int] = {}
+
+    cases: list[Case]
+    solutions: list[Solution]
+    rows: list[tuple[int, int, Timing, Status, tuple[float, ...], str, bool, float]]
+
+    def unpacked(self) -> list[Measurement]:
+        return [Measurement(self.cases[row[0]], self.solutions[row[1]], *row[2:]) for row in self.rows]
+
+
+def packed(measurements: Iterable[Measurement]) -> Packed:
+    cases: dict[Case, int] = {}
+    solutions: dict[Solution, int] = {}
     rows = [
         (
             cases.setdefault(one.case, len(cases)),
             solutions.setdefault(one.solution, len(solutions)),
-            *(one.timing, one.status, one.samples, one.detail, one.final, one.spent),
+            *(one.timing, one.status, tuple(map(float, one.samples)), one.detail, one.final, float(one.spent)),
         )
         for one in measurements
     ]
-    return {"cases": list(cases), "solutions": list(solutions), "rows": rows}
-
-
-def unpacked(record: Record) -> list[Measurement]:
-    cases, solutions = list(map(case_from, record["cases"])), list(map(solution_from, record["solutions"]))
-    return [
-        Measurement(cases[case], solutions[solution], Timing(timing), Status(status), tuple(samples), *rest)
-        for case, solution, timing, status, samples, *rest in record["rows"]
-    ]
+    return Packed(list(cases), list(solutions), rows)

@@ -13,6 +13,7 @@ class OutputTree:
         self.plan = root / "plan.json"
         self.workload = root / "workload.csv"
         self.cache = root / "cache"
+        self.problems = root / "problems"  # of `quicktune`, a folder each
         self.final = root / "final"
         self.library = root / "library"
         self.report = root / "report.html"
@@ -25,6 +26,8 @@ class OutputTree:
         self.failure = self.logs / "failure.json"
         self.state = root / ".state"  # locks, and the fingerprints that rules depend on
         self.exported = self.state / "exported.json"
+        self.ledger = self.state / "ledger.json"  # of the last export, which outlives a failed one
+        self.journal = self.state / "journal.jsonl"  # of the library's checks
         self.analysed = self.state / "analysed.json"
         self.timed_problems = self.state / "problems.json"
         self.benchmark_data = root / "2_BenchmarkData"
@@ -34,10 +37,6 @@ class OutputTree:
 
     def toolchain(self, arch: str) -> Path:
         return self.root / "toolchain" / f"{arch}.json"
-
-    def problem(self, key: str) -> Path:
-        """The folder of one problem of `quicktune`."""
-        return self.root / "problems" / key[:16]
 
     def commands(self, side: str) -> Path:
         return self.root / f"{side}_reproduce_commands.log"
@@ -57,18 +56,19 @@ class ChainTree:
 
     def __init__(self, out: OutputTree, stem: str):
         self.root = root = out.root / stem
-        self.task = root / "task.json"
+        self.definition = root / "task.json"
         self.solutions = root / "solutions.csv"
         self.rejected = root / "rejected.csv"
         self.space = root / "space.json"
+        self.client_lock = root / ".lock"
         self.source = root / "source"
         self.lib = root / "lib"
         self.data = data = root / "data"
         self.benchmark = data / "benchmark.csv"
         self.summations = data / "summations.csv"
-        self.sweep = data / "sweep.json"
+        self.swept = data / "sweep.json"
         self.models = data / "models.csv"
-        self.selection = data / "selection.json"
+        self.chosen = data / "selection.json"
         self.logic = root / "logic" / f"{stem}.yaml"
         self.own_final = root / "final" / f"{stem}.yaml"
         self.final = out.final / f"{stem}.yaml"

@@ -13,16 +13,32 @@ from gemmsmith import __version__
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
 from gemmsmith.pipeline.planning.plan import read_plan
-from gemmsmith.pipeline.steps.outcome import Outcome, read_outcomes
+from gemmsmith.pipeline.planning.step_settings import (
+    Reporting,
+)
+from gemmsmith.pipeline.steps.outcome import Outcome, outcome_of
 from gemmsmith.pipeline.steps.quicktune.results import read_rows
+from gemmsmith.pipeline.steps.step import Step, finished_chain
+from gemmsmith.pipeline.steps.summary import write_summary
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.report import charts, findings, gains
 
 
+def report(step: Step[Reporting]) -> None:
+    """The rule: the page, and the table that the run ends with."""
+    outcomes = list(map(outcome_of, step.chains()))
+    bench = gains.of_the_bench(read_rows(*step.input.problems)) if step.settings.drives_bench else None
+    write_summary(step, outcomes)
+    write_atomically(step.output.page, render(outcomes, step.params.comparison, bench))
+
+
 def write_report(out: Path) -> Path:
+    """The page again, after a comparison."""
     tree = OutputTree(out)
-    bench = gains.of_the_bench(read_rows(tree)) if read_plan(tree).settings.drives_bench else None
-    write_atomically(tree.report, render(read_outcomes(out), tree.comparison, bench))
+    plan = read_plan(tree)
+    write_atomically(
+        tree.report, render((outcome_of(finished_chain(plan, stem)) for stem in plan.chains), tree.comparison)
+    )
     return tree.report
 
 

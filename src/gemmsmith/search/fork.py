@@ -14,7 +14,6 @@ import numpy as np
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.config_axes import Axis, distinct_axes
-from gemmsmith.formats.tensile.config_group import Group
 from gemmsmith.formats.tensile.parameters import HONOURED
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 
@@ -50,12 +49,14 @@ class Fork(NamedTuple):
     rejected: list[Rejection]
 
 
-def fork(group: Group, adopt: Callable[[Solution], Solution], reject: Callable[[Solution], str | None]) -> Fork:
+def fork(
+    given: Sequence[Axis], adopt: Callable[[Solution], Solution], reject: Callable[[Solution], str | None]
+) -> Fork:
     """The group's distinct solutions, the earlier parameter varying faster. `adopt` and `reject` are a family's.
 
     They are asked once for all the values of AT_LAUNCH, with a sample that shows whether the family keeps those.
     """
-    axes = distinct_axes(group.axes)
+    axes = distinct_axes(given)
     honoured = [[{name: step[name] for name in step if name in HONOURED} for step in axis] for axis in axes]
 
     @cache

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import CodeObject
@@ -13,6 +16,7 @@ from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 
 Record = dict[str, Any]
+T = TypeVar("T")
 
 
 def plain(value: Any) -> Any:
@@ -30,6 +34,28 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return value
+
+
+def loads(text: str | bytes) -> Any:
+    """JSON, ready for `typed`."""
+    return json.loads(text, object_hook=respelt)
+
+
+def typed(record: Any, kind: type[T]) -> T:
+    """Raises ValueError, naming the field, if the record is not of that kind."""
+    return msgspec.convert(record, kind, strict=False, dec_hook=lambda kind, value: kind(value))
+
+
+def respelt(record: Record) -> Record:
+    """`plain` gives activations by name and a solution's options as a mapping, which msgspec does not."""
+    match record:
+        case {"tile_m": _, "options": dict(options)}:
+            return record | {"options": sorted(options.items())}
+        case {"reads_c": _, "activation": str(name)}:
+            return record | {"activation": Activation.named(name)}
+        case {"reads_c": _, "activations": [str(), *_] as names}:
+            return record | {"activations": list(map(Activation.named, names))}
+    return record
 
 
 def problem_from(record: Record) -> ProblemType:

@@ -12,7 +12,6 @@ from typing import Any
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
-from gemmsmith.formats.own.records import Record, problem_from
 from gemmsmith.formats.tensile import problem_keys
 from gemmsmith.formats.tensile.config_axes import Axis, distinct_axes, known_names, read_axes
 from gemmsmith.formats.tensile.config_globals import Settings
@@ -62,19 +61,6 @@ class Group:
         sizes = [size for size in self.sizes if all(size[:4])]
         choices = itertools.product(sizes, self.activations, self.bias_types or (None,), self.along_n)
         return tuple(Case(size, self.reads_c, *epilogue) for size, *epilogue in choices)  # type: ignore[arg-type]
-
-
-def group_from(record: Record) -> Group:
-    """The way back from `records.plain`."""
-    typed: Record = {
-        "problem": record["problem"] and problem_from(record["problem"]),
-        "axes": tuple(record["axes"]),
-        "sizes": tuple(Size(*size) for size in record["sizes"]),
-        "bias_types": tuple(map(DataType.named, record["bias_types"])),
-        "activations": tuple(map(Activation.named, record["activations"])),
-        "along_n": tuple(record["along_n"]),
-    }
-    return Group(**record | typed)
 
 
 @dataclass(frozen=True)

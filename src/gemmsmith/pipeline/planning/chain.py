@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from gemmsmith.core.problem import Case, ProblemType, Shape
-from gemmsmith.formats.own.records import Record, case_from, plain, problem_from
 from gemmsmith.formats.tensile import config_globals
 from gemmsmith.formats.tensile.config import LibraryLogic
-from gemmsmith.formats.tensile.config_group import Group, group_from
-from gemmsmith.pipeline.store import read_record, record_text
+from gemmsmith.formats.tensile.config_group import Group
 
 
 @dataclass(frozen=True)
@@ -39,19 +36,3 @@ class Chain:
         names = {shape.case: shape.name for shape in self.shapes}
         counts = self.counts.items()
         return [Shape(self.problem, case, count, names.get(case, "")) for case, count in counts if self.problem]
-
-    def text(self) -> str:
-        return record_text(**plain(self))
-
-
-def read_chain(path: Path) -> Chain:
-    record = read_record(path)
-    problem = record["problem"] and problem_from(record["problem"])
-    typed: Record = {
-        "problem": problem,
-        "shapes": [Shape(problem, case_from(one["case"]), one["count"], one["name"]) for one in record["shapes"]],
-        "groups": [group_from(group) for group in record["groups"]],
-        "tensile": config_globals.Settings(**record["tensile"]),
-        "header": record["header"] and LibraryLogic(**record["header"]),
-    }
-    return Chain(**record | typed)

@@ -70,17 +70,13 @@ def read_inputs(settings: Settings, archs: list[str], files: Sequence[Path]) -> 
     return inputs
 
 
-def dialect_of(settings: Settings) -> Dialect | None:
-    return Dialect(settings.dialect) if settings.dialect else None
-
-
 def default_type(arch: Arch, settings: Settings) -> DataType:
     return DataType.named(settings.dtype or ("f32" if arch.backend == "host" else "bf16"))
 
 
 def tensile_config(settings: Settings, path: Path) -> Config:
     sizes = Path(settings.sizes) if settings.sizes else None
-    return read_config(path, sizes, parse_overrides(settings.global_parameters), dialect_of(settings))
+    return read_config(path, sizes, parse_overrides(settings.global_parameters), settings.tensile_dialect)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -152,7 +148,7 @@ def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settin
 
 
 def _refusal(problem: ProblemType, arch: Arch, settings: Settings) -> str | None:
-    reasons = [family(name).unsupported(problem, Target(arch)) for name in wanted_families(arch, settings)]
+    reasons = [family(name).unsupported(problem, Target(arch)) for name in wanted_families(arch, settings.families)]
     return f"{problem_name(problem)} cannot be built for {arch.name}: {reasons[0]}" if all(reasons) else None
 
 
@@ -168,7 +164,7 @@ def _existing(settings: Settings, archs: list[str], files: Sequence[Path]) -> In
     root, found, notices = Path(str(settings.logic)), [], []
     for path in files:
         try:
-            found.append((path, _chain_of(read_logic(path, dialect_of(settings)), path)))
+            found.append((path, _chain_of(read_logic(path, settings.tensile_dialect), path)))
         except InputError as error:
             if len(files) == 1:
                 raise

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import replace
-from typing import Any
-
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import digest
-from gemmsmith.formats.own.records import Record, plain
+from gemmsmith.formats.own.records import Record
 from gemmsmith.pipeline.planning.chain import Chain
 from gemmsmith.pipeline.planning.inputs import Inputs
 from gemmsmith.pipeline.planning.plan import Entry, Outline
 from gemmsmith.pipeline.planning.settings import Settings
+from gemmsmith.pipeline.store import record_text
 from gemmsmith.search.rounds import split_budget
-
-
-def fingerprint(*values: Any) -> str:
-    return digest(json.dumps(values, default=plain))
 
 
 def make_outline(key: str, settings: Settings, inputs: Inputs) -> Outline:
@@ -54,17 +47,7 @@ def make_outline(key: str, settings: Settings, inputs: Inputs) -> Outline:
 def _entry(chain: Chain, settings: Settings, share: float | None) -> Entry:
     exhaustive = bool(chain.source) or (settings.search == "exhaustive" if settings.search else not chain.shapes)
     wants_logic = settings.sections == "all" or bool(chain.shapes or chain.source or chain.header)
-    tensile, groups = chain.tensile, chain.groups
-    spaces = [group.axes for group in groups]
-    sizes = [(group.cases, group.tile_aware) for group in groups]
-    effort = (tensile.samples, tensile.rotating_mib, tensile.max_workspace, tensile.max_lds)
-    digests = {
-        "task": digest(chain.text()),
-        "fork": fingerprint(chain.problem, chain.name, spaces, bool(chain.shapes), chain.source_digest, exhaustive),
-        "search": fingerprint(sizes, list(chain.counts.items()), effort),
-        "select": fingerprint(chain.header, replace(tensile, device=None, redo_logic=None, library_format=None)),
-    }
-    return Entry(chain.arch, exhaustive, share, wants_logic, digests)
+    return Entry(chain.arch, exhaustive, share, wants_logic, digest(record_text(chain)))
 
 
 def _shares(settings: Settings, chains: dict[str, Chain]) -> dict[str, float | None]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.measurement import Timing
-from gemmsmith.formats.own.records import Record, plain
+from gemmsmith.formats.own.records import Record
 from gemmsmith.pipeline.planning.settings import Settings
-from gemmsmith.pipeline.store import read_record, record_text
+from gemmsmith.pipeline.store import read_record
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.search.task import GUIDED_ROUNDS
 
@@ -28,13 +29,13 @@ class Machine:
 
 @dataclass(frozen=True)
 class Entry:
-    """A chain, as far as the rules see it. The rest is in its task file."""
+    """A chain, as far as the rules see it. The rest is in its definition."""
 
     arch: str
     exhaustive: bool
     budget: float | None  # its share, in seconds
     wants_logic: bool
-    digests: dict[str, str]  # by stage, of what it reads of the chain
+    digest: str = ""  # of its definition
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,11 @@ class Plan:
     settings: Settings
     outline: Outline
     machines: dict[str, Machine]
-    stamps: dict[str, str]  # fingerprints, by the name of what depends on them
     epochs: dict[str, int]  # how often the user has asked for a kind of work to be done again
     cores: int
+    tools: dict[str, str] = field(default_factory=dict)  # the fingerprint of each architecture's compilers
+    found: dict[str, str] = field(default_factory=dict)  # digests of the results that the user brought
+    stamps: dict[str, str] = field(default_factory=dict)  # the fingerprint of each step's settings
 
     @cached_property
     def tree(self) -> OutputTree:
@@ -93,35 +96,30 @@ class Plan:
         several = self.timing(stem) is Timing.MEASURED and self.chains[stem].arch != "host"
         return self.settings.benchmark_jobs or (len(self.ordinals) if several else 1)
 
-    def compiled(self, stem: str, rounds: int | None = None) -> list[Path]:
-        """The compile jobs' listings of the first rounds, or of all."""
-        paths, count = self.tree.chain(stem), self.rounds(stem) if rounds is None else rounds
-        return [paths.compiled(round_, shard) for round_ in range(count) for shard in range(self.shards)]
-
-    def timed(self, stem: str, rounds: int | None = None) -> list[Path]:
-        """The benchmark jobs' results of the first rounds, or of all."""
-        paths, count = self.tree.chain(stem), self.rounds(stem) if rounds is None else rounds
-        return [paths.timed(round_, part) for round_ in range(count) for part in range(self.parts(stem))]
+    def files(self, stem: str, rounds: int | None = None) -> dict[str, Any]:
+        """The files that this run makes for a chain, by the names that rules give them; of the first rounds, or all."""
+        paths, entry, existing = self.tree.chain(stem), self.chains[stem], self.settings.logic
+        numbers = range(self.rounds(stem) if rounds is None else rounds)
+        files: dict[str, Any] = {"definition": paths.definition, "benchmark": paths.benchmark, "timed": []}
+        if not self.settings.imports_timings:
+            files |= {"toolchain": self.tree.toolchain(entry.arch), "space": paths.space}
+            files["generated"] = [paths.generated(number) for number in numbers]
+            files["compiled"] = [paths.compiled(number, shard) for number in numbers for shard in range(self.shards)]
+        if not existing:
+            files["timed"] = [paths.timed(number, part) for number in numbers for part in range(self.parts(stem))]
+        if entry.wants_logic:
+            files |= {"swept": paths.swept, "table": paths.benchmark, "models": paths.models, "final": paths.final}
+            files |= {} if existing else {"table": paths.summations, "logic": paths.logic, "chosen": paths.chosen}
+        return files
 
     @property
     def finals(self) -> list[Path]:
         return [self.tree.chain(stem).final for stem, entry in self.chains.items() if entry.wants_logic]
-
-    def text(self) -> str:
-        return record_text(**plain(self))
 
 
 def read_plan(tree: OutputTree) -> Plan:
     """The plan that a run left in a folder, which may have been moved since."""
     if not tree.plan.exists():
         raise InputError("no run has used this folder", "Name the output folder of `gemmsmith tune`.", tree.root)
-    record = read_record(tree.plan)
-    outline = record["outline"]
-    chains = {stem: Entry(**entry) for stem, entry in outline["chains"].items()}
-    machines = {
-        arch: Machine(Timing(machine["timing"]), [DeviceInfo(**info) for info in machine["devices"]])
-        for arch, machine in record["machines"].items()
-    }
-    settings = Settings(**record["settings"] | {"outdir": str(tree.root)})
-    typed: Record = {"settings": settings, "outline": Outline(**outline | {"chains": chains}), "machines": machines}
-    return Plan(**record | typed)
+    plan = read_record(tree.plan, Plan)
+    return replace(plan, settings=replace(plan.settings, outdir=str(tree.root)))

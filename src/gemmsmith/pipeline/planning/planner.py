@@ -15,42 +15,48 @@ from gemmsmith.core.errors import GemmsmithError, NoDeviceError
 from gemmsmith.core.files import digest
 from gemmsmith.core.measurement import Timing
 from gemmsmith.devices import detect_arch
+from gemmsmith.formats.own.records import loads, typed
 from gemmsmith.formats.tensile.config_globals import parse_overrides
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.pipeline.planning.chain import Chain
 from gemmsmith.pipeline.planning.inputs import input_files, read_inputs
-from gemmsmith.pipeline.planning.outline import fingerprint, make_outline
+from gemmsmith.pipeline.planning.outline import make_outline
 from gemmsmith.pipeline.planning.plan import Machine, Outline, Plan, read_plan
 from gemmsmith.pipeline.planning.settings import Settings
+from gemmsmith.pipeline.planning.step_settings import fingerprint, stamps
 from gemmsmith.pipeline.planning.toolchain import probe, tools_fingerprint
-from gemmsmith.pipeline.store import read_record, write_if_changed
+from gemmsmith.pipeline.store import read_record, record_text, write_if_changed
 from gemmsmith.pipeline.tree import OutputTree
 
 log = logging.getLogger(__name__)
 
 
 def make_plan(settings: Settings, cores: int) -> tuple[Plan, dict[str, Chain]]:
-    """Writes nothing. Gives the chains too, unless those of the last run still hold."""
+    """Writes nothing. The input files are read again only if they or the config have changed."""
     tree, files = OutputTree(settings.outdir), input_files(settings)
     archs = settings.arch or [detect_arch((settings.device or [0])[0])]
     key = fingerprint(__version__, replace(settings, outdir="", no_cache=False), archs, _digests(files, settings.sizes))
-    earlier, chains = _earlier(tree), {}
+    earlier = _earlier(tree)
     if earlier and earlier.outline.key == key and _intact(earlier.outline, tree):
         outline = earlier.outline
+        chains = {stem: read_record(tree.chain(stem).definition, Chain) for stem in outline.chains}
     else:
         inputs = read_inputs(settings, archs, files)
         outline = make_outline(key, settings, inputs)
-        chains = {stem: inputs.chains[stem] for stem in outline.chains}
+        chains = {stem: typed(loads(record_text(inputs.chains[stem])), Chain) for stem in outline.chains}
     settings = replace(settings, **{k: v for k, v in outline.defaults.items() if getattr(settings, k) is None})
     timed = bool(outline.chains) or outline.wants_client
     machines = {arch: _machine(arch, settings, timed) for arch in outline.archs}
     forced = outline.redo_logic or parse_overrides(settings.global_parameters).get("ForceRedoLibraryLogic")
     redo = {"all": settings.no_cache, "logic": forced}
     epochs = {kind: (earlier.epochs[kind] if earlier else 0) + bool(asked) for kind, asked in redo.items()}
-    plan = Plan(settings, outline, machines, {}, epochs, cores)
+    built = () if settings.imports_timings else machines
+    tools = {arch: fingerprint(tools_fingerprint(architecture(arch), settings)) for arch in built}
+    plan = Plan(settings, outline, machines, epochs, cores, tools, _found(settings, outline, tree))
     for notice in outline.notices:
         log.warning("%s", notice)
-    return replace(plan, stamps=_stamps(plan)), chains
+    scopes = [("", None), *((arch, None) for arch in tools), *chains.items()]
+    return replace(plan, stamps=dict(pair for scope in scopes for pair in stamps(plan, *scope))), chains
 
 
 def store_plan(plan: Plan, chains: Mapping[str, Chain]) -> None:
@@ -59,15 +65,15 @@ def store_plan(plan: Plan, chains: Mapping[str, Chain]) -> None:
     if plan.settings.no_cache:
         _forget(plan)
     for stem, chain in chains.items():
-        write_if_changed(tree.chain(stem).task, chain.text())
+        write_if_changed(tree.chain(stem).definition, record_text(chain))
     if shapes := [shape for chain in chains.values() for shape in chain.workload]:
         write_shapes(tree.workload, dict.fromkeys(shapes))
     for name, stamp in plan.stamps.items():
         write_if_changed(tree.stamp(name), stamp)
-    write_if_changed(tree.plan, plan.text())
+    write_if_changed(tree.plan, record_text(plan))
     tree.failure.unlink(missing_ok=True)
     for listing in (tree.exported, tree.analysed):  # each stands for files that no rule can name beforehand
-        if listing.exists() and not all((tree.root / name).exists() for name in read_record(listing)["files"]):
+        if listing.exists() and not all((tree.root / name).exists() for name in read_record(listing, dict)["files"]):
             listing.unlink()
 
 
@@ -76,14 +82,14 @@ def _digests(files: Sequence[Path], *more: str | None) -> list[tuple[str, str]]:
 
 
 def _earlier(tree: OutputTree) -> Plan | None:
-    with contextlib.suppress(GemmsmithError, KeyError, TypeError):
+    with contextlib.suppress(GemmsmithError):
         return read_plan(tree)
     return None
 
 
 def _intact(outline: Outline, tree: OutputTree) -> bool:
-    tasks = {tree.chain(stem).task: entry.digests["task"] for stem, entry in outline.chains.items()}
-    return all(path.is_file() and digest(path.read_bytes()) == expected for path, expected in tasks.items())
+    paths = {tree.chain(stem).definition: entry.digest for stem, entry in outline.chains.items()}
+    return all(path.is_file() and digest(path.read_bytes()) == expected for path, expected in paths.items())
 
 
 def _machine(arch: str, settings: Settings, timed: bool) -> Machine:
@@ -105,39 +111,19 @@ def _machine(arch: str, settings: Settings, timed: bool) -> Machine:
         return Machine(Timing.MODELLED, [])
 
 
-def _stamps(plan: Plan) -> dict[str, str]:
-    settings, outline = plan.settings, plan.outline
-    timings = {arch: (m.timing, [replace(d, memory_bytes=0) for d in m.devices]) for arch, m in plan.machines.items()}
-    stamps: dict[str, object] = {
-        "shards": plan.shards,
-        "library": (settings.library_format, outline.logic_files, list(outline.chains), outline.wants_library),
-        "client": (timings, outline.wants_client),
-    }
-    if settings.quicktune:
-        stamps["quicktune"] = (outline.key, timings, plan.epochs["all"])
+def _found(settings: Settings, outline: Outline, tree: OutputTree) -> dict[str, str]:
+    """Results that no rule made: a CSV of Tensile's client, or Tensile's folders when a config starts from them."""
+    files = []
     if outline.analysed:
-        data = sorted(path for path in plan.tree.benchmark_data.glob("*") if path.is_file())
-        stamps["analysis"] = (outline.key, _digests(data), plan.epochs)
+        files = sorted(path for path in tree.benchmark_data.glob("*") if path.is_file())
     elif not settings.logic and not outline.chains:
-        stamps["analysis"] = _digests(sorted(plan.tree.library_logic.glob("*.yaml")))
-    for arch, machine in plan.machines.items() if not settings.imports_timings else ():
-        isa = [device.isa for device in machine.devices if device.isa]
-        stamps[f"{arch}.tools"] = (tools_fingerprint(architecture(arch), settings), isa, plan.epochs["all"])
-    imported = _digests([], settings.benchmark_csv), settings.prebuilt_client, plan.epochs["all"]
-    sweep = (settings.sweep_m, settings.sweep_n, settings.sweep_k, imported, settings.logic and settings.budget)
-    selection = (settings.tolerance, settings.max_kernels, settings.dialect, plan.epochs["logic"])
-    for stem, entry in outline.chains.items():
-        search = (entry.digests["search"], timings[entry.arch], settings.budget, settings.seed, plan.parts(stem))
-        stamps[f"{stem}/fork"] = (entry.digests["fork"], settings.dialect)
-        stamps[f"{stem}/search"] = search
-        stamps[f"{stem}/select"] = (entry.digests["select"], selection)
-        stamps[f"{stem}/sweep"] = (sweep, timings[entry.arch])
-    return {name: fingerprint(parts) for name, parts in stamps.items()}
+        files = sorted(tree.library_logic.glob("*.yaml"))
+    return dict(_digests(files, settings.benchmark_csv))
 
 
 def _forget(plan: Plan) -> None:
     """Drops the folder's own compiled kernels. Journals are set aside: device time is never thrown away."""
-    for made in (plan.tree.cache, plan.tree.problem("")):
+    for made in (plan.tree.cache, plan.tree.problems):
         shutil.rmtree(made, ignore_errors=True)
     for folder in (plan.tree.state, *(plan.tree.chain(stem).data for stem in plan.chains)):
         for journal in folder.glob("journal*.jsonl"):

@@ -15,6 +15,7 @@ from gemmsmith.core.resources import resource
 from gemmsmith.families import family_names
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.spelling import nearest
+from gemmsmith.formats.tensile.dialect import Dialect
 
 PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock")
 PROGRAMS = ("c_compiler", "prebuilt_client")
@@ -64,6 +65,10 @@ class Settings:
     def imports_timings(self) -> bool:
         """Whether the times are those of AMD's own kernels, so that nothing of ours is built."""
         return bool(self.benchmark_csv or self.prebuilt_client)
+
+    @property
+    def tensile_dialect(self) -> Dialect | None:
+        return Dialect(self.dialect) if self.dialect else None
 
     @property
     def drives_bench(self) -> bool:

@@ -15,7 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from gemmsmith.core.errors import FORMAT, GemmsmithError, exit_status
 from gemmsmith.pipeline.locks import enlist
+from gemmsmith.pipeline.planning import step_settings
 from gemmsmith.pipeline.planning.plan import Plan, read_plan
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import write_record
 from gemmsmith.pipeline.tree import OutputTree
 
@@ -46,25 +48,35 @@ def reported(tree: OutputTree | None = None) -> Iterator[None]:
         log.error("error: %s%s", error, f". {MAKE_ROOM}" * full)
         if tree:
             with suppress(OSError):
-                write_record(tree.failure, status=status)
+                write_record(tree.failure, {"status": status})
         raise SystemExit(status) from None
 
 
 @contextmanager
-def job(snakemake: Any) -> Iterator[Plan]:
-    """Gives a script the run's plan. What it logs goes to the rule's log and to the terminal.
+def job(snakemake: Any) -> Iterator[Step[Any]]:
+    """Gives a script its rule's settings and files. What it logs goes to the rule's log and to the terminal.
 
     numpy gets one thread: its idle ones spin, on cores that are compiling or being measured.
     """
-    tree = OutputTree(snakemake.params.out["path"])
+    tree = OutputTree(Path(snakemake.input.plan).parent)
     say_on_stderr()
     with reported(tree), enlist(tree, os.environ[TOKEN]), threadpool_limits(1):
         handler = logging.FileHandler(Path(snakemake.log[0]), "w", encoding="utf-8")
         log.addHandler(handler)
         try:
-            yield read_plan(tree)
+            yield _step(snakemake, read_plan(tree))
         except (GemmsmithError, OSError):
             raise
         except Exception:
             log.exception("%s failed", snakemake.rule)
             sys.exit(1)
+
+
+def _step(snakemake: Any, plan: Plan) -> Step[Any]:
+    def paths(named: Any) -> dict[str, Any]:
+        pairs = ((name, one) for name, one in named.items() if name != "settings")
+        return {name: [*map(Path, one)] if isinstance(one, list) else Path(one) for name, one in pairs}
+
+    scope, _, kind = snakemake.params.settings["name"].rpartition("/")
+    more = {"output": paths(snakemake.output), "params": paths(snakemake.params)}
+    return Step(getattr(step_settings, kind), plan, scope, paths(snakemake.input), **more)

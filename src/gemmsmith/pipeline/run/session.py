@@ -6,10 +6,8 @@ import base64
 import json
 import os
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from gemmsmith.core.errors import InputError
@@ -46,7 +44,6 @@ class Session:
         with reported():
             self.settings = read_settings(config)
         self.tree = OutputTree(self.settings.outdir)
-        self.folder = {"path": self.settings.outdir}
 
     @cached_property
     def plan(self) -> Plan:
@@ -65,13 +62,6 @@ class Session:
 
     def entry(self, stem: str) -> Entry:
         return self.plan.chains[self.stem(stem)]
-
-    def fingerprints(self, names: Iterable[str]) -> list[str | None]:
-        return [self.plan.stamps.get(name) for name in names]
-
-    def stamp_files(self, names: Iterable[str]) -> list[Path]:
-        """A dry run has not written them."""
-        return [path for name in names if name in self.plan.stamps and (path := self.tree.stamp(name)).exists()]
 
     def finish(self) -> None:
         summary = self.tree.summary

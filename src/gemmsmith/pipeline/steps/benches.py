@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from gemmsmith.core.arch import Arch, DeviceInfo, architecture
+from gemmsmith.core.arch import Arch, DeviceInfo
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.core.problem import Case
@@ -15,8 +15,13 @@ from gemmsmith.families import launcher, nominal_call
 from gemmsmith.measure.bench import Bench, over_workspace
 from gemmsmith.measure.timing import SCREEN, Effort
 from gemmsmith.pipeline.locks import hold
-from gemmsmith.pipeline.planning.plan import Plan
-from gemmsmith.pipeline.planning.toolchain import read_toolchain
+from gemmsmith.pipeline.planning.plan import Machine
+from gemmsmith.pipeline.planning.step_settings import (
+    Searching,
+    Site,
+)
+from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.search.cost import modelled
 
 
@@ -50,30 +55,39 @@ class ModelledBench:
 
 @contextmanager
 def open_bench(
-    plan: Plan,
-    arch: str,
+    site: Site,
+    toolchain: Toolchain,
+    machine: Machine,
     journal: Path,
     part: int = 0,
     rotating_mib: int | None = None,
     max_workspace: int | None = None,
 ) -> Iterator[Bench | ModelledBench]:
-    if plan.machines[arch].timing is Timing.MODELLED:
-        yield ModelledBench(architecture(arch), read_toolchain(plan.tree.toolchain(arch)).host, max_workspace)
+    arch = toolchain.target.arch
+    if machine.timing is Timing.MODELLED:
+        yield ModelledBench(arch, toolchain.host, max_workspace)
         return
-    ordinal = 0 if arch == "host" else plan.ordinals[part % len(plan.ordinals)]
+    ordinal = 0 if arch.name == "host" else site.ordinals[part % len(site.ordinals)]
     rotating = None if rotating_mib is None else rotating_mib << 20
     with (
-        hold_device(plan, arch, ordinal),
-        Bench(arch, journal, ordinal, rotating_bytes=rotating, max_workspace=max_workspace) as bench,
+        hold_device(site, arch.name, ordinal),
+        Bench(arch.name, journal, ordinal, rotating_bytes=rotating, max_workspace=max_workspace) as bench,
     ):
         yield bench
 
 
+def chain_bench(
+    step: Step[Searching], part: int = 0, max_workspace: int | None = None
+) -> AbstractContextManager[Bench | ModelledBench]:
+    own = step.settings
+    return open_bench(own.site, step.toolchain, own.machine, step.params.journal, part, own.rotating_mib, max_workspace)
+
+
 @contextmanager
-def hold_device(plan: Plan, arch: str, ordinal: int) -> Iterator[None]:
+def hold_device(site: Site, arch: str, ordinal: int) -> Iterator[None]:
     with ExitStack() as stack:
-        if plan.settings.client_lock:
-            stack.enter_context(hold(Path(plan.settings.client_lock), f"the lock {plan.settings.client_lock}"))
-        if not plan.settings.cluster:  # there the scheduler gives each job a device of its own
-            stack.enter_context(hold(plan.tree.state / f"{arch}-{ordinal}.lock", f"{arch} device {ordinal}"))
+        if site.client_lock:
+            stack.enter_context(hold(Path(site.client_lock), f"the lock {site.client_lock}"))
+        if not site.cluster:  # there the scheduler gives each job a device of its own
+            stack.enter_context(hold(site.locks / f"{arch}-{ordinal}.lock", f"{arch} device {ordinal}"))
         yield

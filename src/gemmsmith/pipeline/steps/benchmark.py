@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement, Status, Timing
@@ -13,11 +14,15 @@ from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import FINAL, SCREEN, Effort
+from gemmsmith.pipeline.planning.step_settings import (
+    Searching,
+)
 from gemmsmith.pipeline.progress import Progress
-from gemmsmith.pipeline.steps.benches import ModelledBench, open_bench
-from gemmsmith.pipeline.steps.earlier import recorded, same_device
+from gemmsmith.pipeline.steps.benches import ModelledBench, chain_bench
+from gemmsmith.pipeline.steps.earlier import same_device
 from gemmsmith.pipeline.steps.kernels import built_kernels, restore
-from gemmsmith.pipeline.steps.work import CHECK_SHARE, SEARCH_SHARE, Work
+from gemmsmith.pipeline.steps.step import Step, Timed
+from gemmsmith.pipeline.steps.task import CHECK_SHARE, SEARCH_SHARE, make_task
 from gemmsmith.pipeline.store import packed, write_record
 from gemmsmith.search.rounds import run_round
 from gemmsmith.search.task import Task
@@ -27,38 +32,35 @@ from gemmsmith.search.winners import WIDEST_TIE, contenders, faulty, latest, sec
 MOST_SAMPLES = 25  # of a config's NumBenchmarks times SyncsPerBenchmark
 
 
-def run_benchmarks(work: Work, round_: int, part: int) -> None:
+def run_benchmarks(step: Step[Searching], round_: int, part: int) -> None:
     """A size stays with one part in every round, and its finalists are timed together in the last."""
-    plan, tensile = work.plan, work.chain.tensile
-    kernels, _ = built_kernels(work, round_ + 1)
-    restore(work, kernels.values())
-    everything = work.chain.counts
-    counts = dict(list(everything.items())[part :: plan.parts(work.stem)])
-    history = [one for one in work.history(round_) if one.case in counts]
+    settings, (kernels, _) = step.settings, built_kernels(step)
+    restore(step, kernels.values())
+    counts = dict(list(settings.counts.items())[part :: settings.parts])
+    history = [one for one in step.history if one.case in counts]
     found: list[Measurement] = []
     ideals: list[Measurement] = []
-    journal, last = work.paths.journal(part), round_ == plan.rounds(work.stem) - 1
-    with open_bench(plan, work.entry.arch, journal, part, tensile.rotating_mib, tensile.max_workspace) as bench:
-        task = work.task(bench.info, counts)
-        device, earlier = recorded(work)
-        known = earlier if device and bench.info and same_device(device, bench.info) else []
-        task = replace(task, budget=task.budget * max(len(counts), 1) / max(len(everything), 1), earlier=known)
+    last, first = round_ == settings.rounds - 1, step.generated[0]
+    with chain_bench(step, part, settings.max_workspace) as bench:
+        task = replace(make_task(settings, step.space, bench.info), counts=counts)
+        known = first.earlier.unpacked() if same_device(first.device, bench.info) else []
+        task = replace(task, budget=task.budget * max(len(counts), 1) / max(len(settings.counts), 1), earlier=known)
         if counts:
-            found = run_round(task, history, round_, kernels, _Measure(work, bench, round_, len(counts)))
+            found = run_round(task, history, round_, kernels, _Measure(step, bench, round_, len(counts)))
         if last and isinstance(bench, Bench):
             found += _edge_faults(task, [*history, *found], kernels, bench)
     if last and part == 0:
-        ideals = _time_ideals(work, kernels, task.budget - sum(one.spent for one in (*history, *found)))
-    write_record(work.paths.timed(round_, part), device=bench.info, measurements=packed(found), ideals=packed(ideals))
+        ideals = _time_ideals(step, kernels, task.budget - sum(one.spent for one in (*history, *found)))
+    write_record(step.output.timed, Timed(bench.info, packed(found), packed(ideals)))
 
 
 class _Measure:
     """What the search calls: the bench, with the config's effort and a line of progress."""
 
-    def __init__(self, work: Work, bench: Bench | ModelledBench, round_: int, cases: int):
+    def __init__(self, step: Step[Searching], bench: Bench | ModelledBench, round_: int, cases: int):
         self._bench, self._cases = bench, cases
-        self._samples = min(work.chain.tensile.samples, MOST_SAMPLES)
-        self._progress = Progress(f"{work.stem}: round {round_ + 1} of {work.plan.rounds(work.stem)}, size")
+        self._samples = min(step.settings.samples, MOST_SAMPLES)
+        self._progress = Progress(f"{step.settings.stem}: round {round_ + 1} of {step.settings.rounds}, size")
         self._seen: set[Case] = set()
 
     def __call__(
@@ -103,14 +105,14 @@ def _near_best(
     return near
 
 
-def _time_ideals(work: Work, kernels: Mapping[Solution, Kernel], allowance: float) -> list[Measurement]:
+def _time_ideals(step: Step[Searching], kernels: Mapping[Solution, Kernel], allowance: float) -> list[Measurement]:
     """TileAwareSelection: every solution of such a group, at one large M and N and over a list of K."""
-    groups = [own for group, own in zip(work.chain.groups, work.space.groups, strict=True) if group.tile_aware]
-    solutions = dict.fromkeys(work.space.solutions[position] for own in groups for position in own)
+    groups = compress(step.space.groups, step.settings.tile_aware)
+    solutions = dict.fromkeys(step.space.solutions[position] for own in groups for position in own)
     built = [kernels[solution] for solution in solutions if solution in kernels]
     if not built:
         return []
     tiles = [{"MacroTile0": kernel.solution.tile_m, "MacroTile1": kernel.solution.tile_n} for kernel in built]
     effort, deadline = replace(SCREEN, cutoff=math.inf), time.monotonic() + allowance
-    with open_bench(work.plan, work.entry.arch, work.paths.journal(), 0, work.chain.tensile.rotating_mib) as bench:
+    with chain_bench(step) as bench:
         return [one for case in tile_aware_cases(tiles) for one in bench.measure(case, built, effort, False, deadline)]

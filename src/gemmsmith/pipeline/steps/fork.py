@@ -16,11 +16,12 @@ from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.formats.tensile.values import Keys
-from gemmsmith.pipeline.planning.chain import Chain
-from gemmsmith.pipeline.planning.inputs import dialect_of
+from gemmsmith.pipeline.planning.step_settings import (
+    Forking,
+)
 from gemmsmith.pipeline.planning.toolchain import Toolchain
 from gemmsmith.pipeline.steps.space import Space, write_space
-from gemmsmith.pipeline.steps.work import Work
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import write_table
 from gemmsmith.search.fork import Forked, fork
 
@@ -28,39 +29,39 @@ COLUMNS = ("name", "family", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU
 REJECTED_COLUMNS = ("name", "stage", "reason")
 
 
-def fork_solutions(work: Work) -> None:
-    chain, paths = work.chain, work.paths
-    if chain.source:
-        space = existing_space(chain, source_logic(work), work.toolchain)
+def fork_solutions(step: Step[Forking]) -> None:
+    settings, output = step.settings, step.output
+    if settings.source:
+        space = existing_space(settings, source_logic(settings), step.toolchain)
     else:
-        space = new_space(chain, work.toolchain)
-    for folder in (paths.source, paths.lib):
+        space = new_space(settings, step.toolchain)
+    for folder in (step.params.source, step.params.lib):
         shutil.rmtree(folder, ignore_errors=True)
-    write_table(paths.solutions, COLUMNS, map(_row, space.solutions, space.codes))
-    write_table(paths.rejected, REJECTED_COLUMNS, ((inert(name), "fork", inert(why)) for name, why in space.rejected))
-    write_space(paths.space, space)
+    write_table(output.solutions, COLUMNS, map(_row, space.solutions, space.codes))
+    write_table(output.rejected, REJECTED_COLUMNS, ((inert(name), "fork", inert(why)) for name, why in space.rejected))
+    write_space(output.space, space)
 
 
-def source_logic(work: Work) -> Logic:
-    return read_logic(Path(str(work.chain.source)), dialect_of(work.plan.settings))
+def source_logic(settings: Forking) -> Logic:
+    return read_logic(Path(str(settings.source)), settings.dialect)
 
 
-def new_space(chain: Chain, toolchain: Toolchain) -> Space:
-    problem, target = chain.problem, toolchain.target
+def new_space(settings: Forking, toolchain: Toolchain) -> Space:
+    problem, target = settings.problem, toolchain.target
     assert problem
-    families = [family(name) for name in toolchain.families(problem)]
+    families = [family(name) for name in toolchain.able(problem)]
     if not families:
-        raise InputError(f"no installed kernel family computes {chain.name}", "`gemmsmith doctor` lists them.")
+        raise InputError(f"no installed kernel family computes {settings.name}", "`gemmsmith doctor` lists them.")
     first, groups, rejected = families[0], [], list[tuple[str, str]]()
     positions: dict[Solution, int] = {}
-    for group in chain.groups:
+    for axes in settings.axes:
         forked = fork(
-            group, partial(first.space.adopt, problem, target=target), partial(first.reject, problem, target=target)
+            axes, partial(first.space.adopt, problem, target=target), partial(first.reject, problem, target=target)
         )
         numbers = {positions.setdefault(one, len(positions)): at for one, at in forked.solutions.numbers.items()}
         groups.append(Forked(forked.solutions.axes, numbers))
         rejected += forked.rejected
-    for each in families if chain.shapes else ():
+    for each in families if settings.has_shapes else ():
         for solution in each.space.candidates(problem, target):
             if reason := each.reject(problem, solution, target):
                 rejected.append((solution.name, reason))
@@ -68,17 +69,19 @@ def new_space(chain: Chain, toolchain: Toolchain) -> Space:
                 positions.setdefault(solution, len(positions))
     if not positions:
         commonest = "; ".join(f"{why} ({count})" for why, count in Counter(why for _, why in rejected).most_common(3))
-        raise InputError(f"every solution of {chain.name} is rejected on {chain.arch}", f"The reasons: {commonest}.")
+        raise InputError(
+            f"every solution of {settings.name} is rejected on {settings.arch}", f"The reasons: {commonest}."
+        )
     codes = _codes(problem, list(positions), toolchain)
     return Space(list(positions), codes, groups, first.space.fallback(problem, target), [], rejected)
 
 
-def existing_space(chain: Chain, logic: Logic, toolchain: Toolchain) -> Space:
+def existing_space(settings: Forking, logic: Logic, toolchain: Toolchain) -> Space:
     positions: dict[Solution, int] = {}
     outcomes = [adopt(logic, keys, toolchain) for keys in logic.solutions]
     adopted = [one if isinstance(one, str) else positions.setdefault(one, len(positions)) for one in outcomes]
     rejected = [(name, why) for name, why in zip(column_names(logic), adopted, strict=True) if isinstance(why, str)]
-    codes = _codes(chain.problem, list(positions), toolchain) if chain.problem else []
+    codes = _codes(settings.problem, list(positions), toolchain) if settings.problem else []
     return Space(list(positions), codes, [], None, adopted, rejected)
 
 
@@ -91,8 +94,8 @@ def adopt(logic: Logic, keys: Keys, toolchain: Toolchain) -> Solution | str:
 
 
 def adopt_solution(problem: ProblemType, solution: Solution, toolchain: Toolchain) -> Solution | str:
-    name, target = solution.family or next(iter(toolchain.versions)), toolchain.target
-    if name not in toolchain.versions:
+    name, target = solution.family or next(iter(toolchain.families)), toolchain.target
+    if name not in toolchain.families:
         return f"the {name} family is not built for {target.arch.name} here"
     if reason := family(name).unsupported(problem, target):
         return reason

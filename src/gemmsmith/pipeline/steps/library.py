@@ -1,98 +1,115 @@
-"""From logic files and their kernels to a library, and that library through selection onto the bench."""
+"""build_library and check_library: the run's logic files with their kernels, and its sizes through selection."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
-from gemmsmith.core.arch import DeviceInfo
-from gemmsmith.core.errors import CompileError, InputError
+from gemmsmith.core.arch import DeviceInfo, architecture
+from gemmsmith.core.errors import GemmsmithError, InputError, UnsupportedError
 from gemmsmith.core.kernel import Kernel
-from gemmsmith.core.measurement import Measurement
-from gemmsmith.core.problem import ProblemType, Shape
+from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
-from gemmsmith.families import nominal_call
-from gemmsmith.families.base import Target
-from gemmsmith.formats.own.library import Row, Table, read_library, write_library
-from gemmsmith.formats.tensile.logic import Logic, read_logic
-from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.families import family
+from gemmsmith.families.cache import assemble
+from gemmsmith.formats.own.library import read_library
+from gemmsmith.formats.table import inert
+from gemmsmith.formats.tensile.logic import Logic, find_logic_files, read_logic
 from gemmsmith.measure.bench import Bench
-from gemmsmith.measure.timing import FINAL
-from gemmsmith.runtime.catalogue import Catalogue
+from gemmsmith.pipeline.planning.step_settings import (
+    Building,
+    Checking,
+)
+from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.progress import Progress
+from gemmsmith.pipeline.steps.assembly import assemble_library, time_selected
+from gemmsmith.pipeline.steps.benches import open_bench
+from gemmsmith.pipeline.steps.fork import adopt, adopt_solution
+from gemmsmith.pipeline.steps.step import Step
+from gemmsmith.pipeline.steps.tensile_terms import gflops
+from gemmsmith.pipeline.store import write_table
+from gemmsmith.runtime.dispatcher import write_dispatcher
+from gemmsmith.search.winners import FAULTS
 
 log = logging.getLogger(__name__)
 
-MODEL_KEYS = ("LinearModel", "TileModel", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU")
-
-# From an architecture, a problem type and a solution; with no solution, the kernel that serves any size.
-KernelFor = Callable[[str, ProblemType, Solution | None], Kernel | None]
+CLIENT_COLUMNS = ("arch", "problem", "M", "N", "batch", "K", "solution", "status", "timing", "GFLOPS", "detail")
 
 
-def build_library(
-    logic_paths: Iterable[Path],
-    folder: Path,
-    kernel_for: KernelFor,
-    encoding: str = "yaml",
-    targets: Mapping[str, Target] | None = None,
-) -> Path:
-    """Returns the master file. A solution with no kernel is left out, and other solutions serve its sizes."""
-    tables = []
-    for path in logic_paths:
+def build_library(step: Step[Building], threads: int) -> None:
+    """A tuned kernel comes from the cache. The others are compiled here."""
+    toolchains, folder = step.toolchains, step.output.library
+    paths, kernels = [], {}
+    wanted: dict[str, list[tuple[ProblemType, Solution]]] = {arch: [] for arch in toolchains}
+    for path, logic in _buildable(step):
+        paths.append(path)
+        adopted = [adopt(logic, keys, toolchains[logic.arch]) for keys in logic.solutions]
+        solutions = [_fallback(logic.problem, toolchains[logic.arch]), *adopted]
+        wanted[logic.arch] += [(logic.problem, one) for one in solutions if isinstance(one, Solution)]
+    if not paths:
+        raise InputError(f"no logic file can be built for {' or '.join(toolchains)}", "Name its architecture.")
+    for arch, pairs in wanted.items():
+        kernels[arch] = _build(step.settings.site.cache, toolchains[arch], pairs, threads)
+
+    def kernel_for(arch: str, problem: ProblemType, solution: Solution | None) -> Kernel | None:
+        own = adopt_solution(problem, solution, toolchains[arch]) if solution else _fallback(problem, toolchains[arch])
+        return kernels[arch].get((problem, own)) if isinstance(own, Solution) else None
+
+    targets = {arch: toolchain.target for arch, toolchain in toolchains.items()}
+    assemble_library(paths, folder, kernel_for, step.settings.library_format or "yaml", targets)
+    write_dispatcher(read_library(folder))
+
+
+def check_library(step: Step[Checking]) -> None:
+    """LibraryClient: each size of each logic file, checked and timed on the kernel that selection gives it."""
+    settings, rows, faults = step.settings, [], []
+    wanted: dict[str, list[Shape]] = {}
+    for _, logic in _buildable(step):
+        sizes = dict.fromkeys(row.size for row in logic.rows)
+        wanted.setdefault(logic.arch, []).extend(
+            Shape(logic.problem, Case(one), 1, logic.problem_name) for one in sizes
+        )
+    for arch, shapes in wanted.items():
+        with open_bench(settings.site, step.toolchains[arch], settings.machines[arch], step.params.journal) as bench:
+            info = bench.info or DeviceInfo(arch, "", architecture(arch).compute_units, 0, 0)
+            results = time_selected(step.input.library, shapes, cast(Bench, bench), info)
+        for shape, one in results:
+            outcome = (one.solution.name, one.status, one.timing, gflops(shape.problem, one), inert(one.detail))
+            rows.append((arch, shape.name, *shape.case.size[:4], *outcome))
+        faults += [one for _, one in results if one.status in FAULTS]
+    if faults:
+        first = f"{faults[0].solution.name} at {faults[0].case.size}: {faults[0].detail}"
+        raise GemmsmithError(f"the library failed on {len(faults)} of {len(rows)} sizes, first {first}")
+    write_table(step.output.results, CLIENT_COLUMNS, rows)
+
+
+def _buildable(step: Step[Building]) -> Iterator[tuple[Path, Logic]]:
+    given, toolchains = step.input.finals or list(map(Path, step.settings.logic_files)), step.toolchains
+    for path in given or find_logic_files(step.params.library_logic):
         logic = read_logic(path)
-        target = (targets or {}).get(logic.arch)
         try:
-            tables.append(_table(logic, path.name, kernel_for, target.isa if target else ""))
-        except InputError as error:
-            raise error.at(path) from None
-    return write_library(folder, tables, encoding)
+            if logic.arch not in toolchains:
+                raise UnsupportedError(f"it is for {logic.arch}")
+            _fallback(logic.problem, toolchains[logic.arch])
+        except UnsupportedError as error:
+            log.warning("%s is left out of the library: %s", path, error.cause)
+        else:
+            yield path, logic
 
 
-def _table(logic: Logic, source: str, kernel_for: KernelFor, isa: str) -> Table:
-    fallback = kernel_for(logic.arch, logic.problem, None)
-    if fallback is None:
-        raise CompileError(f"{source}: the kernel that serves any size did not build, so there can be no library")
-    built = {
-        index: kernel for index, keys in enumerate(logic.solutions) if (kernel := _kernel(logic, keys, kernel_for))
-    }
-    if lost := len(logic.solutions) - len(built):
-        log.warning("%s: %d of %d solutions have no kernel, and are left out", source, lost, len(logic.solutions))
-    positions = {index: position for position, index in enumerate(built)}
-    models = [
-        {key: logic.solutions[index][key] for key in MODEL_KEYS if key in logic.solutions[index]} for index in built
-    ]
-    rows = [row for row in logic.rows if row.position in built]
-    return Table(
-        source=source,
-        arch=logic.arch,
-        problem=fallback.problem,
-        kernels=(*built.values(), fallback),
-        models=(*models, {}),
-        rows=tuple(
-            Row(row.size if any(row.size[4:]) else row.size[:4], positions[row.position], row.speed) for row in rows
-        ),
-        rule="Equality" if any(keys.get("KernelFamily") for keys in logic.solutions) else logic.library_type,
-        timing=logic.speed_provenance.get("Timing", "imported"),
-        compute_units=logic.compute_units or 0,
-        isa=isa,
-    )
+def _fallback(problem: ProblemType, toolchain: Toolchain) -> Solution:
+    if not (able := toolchain.able(problem)):
+        raise UnsupportedError(str(family(next(iter(toolchain.families))).unsupported(problem, toolchain.target)))
+    return family(able[0]).space.fallback(problem, toolchain.target)
 
 
-def _kernel(logic: Logic, keys: Mapping, kernel_for: KernelFor) -> Kernel | None:
-    try:
-        solution = solution_from_keys(keys)
-    except InputError:  # a custom kernel, say, whose keys describe no tile
-        return None
-    return kernel_for(logic.arch, logic.problem, solution)
-
-
-def check_library(
-    folder: Path, shapes: Iterable[Shape], bench: Bench, info: DeviceInfo
-) -> list[tuple[Shape, Measurement]]:
-    """Each shape checked and timed on the kernel that the library selects for it."""
-    catalogue = Catalogue(read_library(folder), info)
-    results = []
-    for shape in shapes:
-        kernel = catalogue.select(shape.problem, nominal_call(shape.problem, shape.case.size, shape.case.reads_c))
-        results += [(shape, measurement) for measurement in bench.measure(shape.case, [kernel], FINAL, final=True)]
-    return results
+def _build(
+    cache: Path, toolchain: Toolchain, pairs: list[tuple[ProblemType, Solution]], threads: int
+) -> dict[tuple[ProblemType, Solution], Kernel]:
+    sources = {pair: family(pair[1].family).source.generate(*pair, toolchain.target) for pair in dict.fromkeys(pairs)}
+    everything = (source for own in sources.values() for source in own)
+    compiled = toolchain.cache(cache).compile_all(everything, threads, Progress("library: compiled"))
+    built = {pair: assemble(*pair, toolchain.target, map(compiled.__getitem__, own)) for pair, own in sources.items()}
+    return {pair: kernel for pair, kernel in built.items() if isinstance(kernel, Kernel)}

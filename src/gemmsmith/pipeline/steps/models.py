@@ -7,19 +7,21 @@ from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.measurement import Timing
-from gemmsmith.formats.own.records import solution_from
 from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile import logic as logic_format
 from gemmsmith.formats.tensile.client_csv import read_client_csv
 from gemmsmith.formats.tensile.logic import Logic
+from gemmsmith.pipeline.planning.step_settings import (
+    Sweeping,
+)
 from gemmsmith.pipeline.steps.fork import column_names
-from gemmsmith.pipeline.steps.sweep import sweep_table, swept_logic
+from gemmsmith.pipeline.steps.step import Step
+from gemmsmith.pipeline.steps.sweep import swept_logic
+from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.steps.tensile.imported import read_sweeps
 from gemmsmith.pipeline.steps.tensile_terms import origin
-from gemmsmith.pipeline.steps.work import Work
-from gemmsmith.pipeline.store import read_record, unpacked, write_table
+from gemmsmith.pipeline.store import write_table
 from gemmsmith.search.fits import LinearModel, linear_models
 from gemmsmith.search.tile_fit import tile_models
 
@@ -48,29 +50,27 @@ class Fitted(NamedTuple):
     reason: str
 
 
-def read_sweep(work: Work, logic: Logic) -> Sweep:
+def read_sweep(step: Step[Sweeping], logic: Logic) -> Sweep:
     """From the table as it was written, whose columns are paired with solutions by name."""
-    record, settings = read_record(work.paths.sweep), work.plan.settings
-    if settings.imports_timings:
-        names = {int(position): name for position, name in record["names"].items()}
-        found = read_sweeps(logic, Path(settings.benchmark_csv or sweep_table(work)), names)
+    if step.settings.imports_timings:
+        found = read_sweeps(logic, Path(step.settings.benchmark_csv or step.input.table), step.swept.names)
         return Sweep(found.gflops, found.reasons, found.size.m, found.size.n, found.timing)
-    reasons = {position: reason for position, reason in enumerate(record["reasons"]) if reason}
-    table = read_client_csv(sweep_table(work))
+    reasons = {position: reason for position, reason in enumerate(step.swept.reasons) if reason}
+    table = read_client_csv(step.input.table)
     columns, ks = dict(zip(table.names, table.speeds.T.tolist(), strict=True)), [size.k for size in table.sizes]
     timed = ((position, name) for position, name in enumerate(column_names(logic)) if position not in reasons)
     gflops = {at: {k: speed for k, speed in zip(ks, columns[name], strict=True) if speed > 0} for at, name in timed}
-    return Sweep(gflops, reasons, *(table.sizes[0][:2] if table.sizes else (0, 0)), work.timing)
+    return Sweep(gflops, reasons, *(table.sizes[0][:2] if table.sizes else (0, 0)), step.timing)
 
 
-def fit_models(work: Work) -> None:
-    logic = swept_logic(work)
-    sweep = read_sweep(work, logic)
+def fit_models(step: Step[Sweeping]) -> None:
+    logic = swept_logic(step)
+    sweep = read_sweep(step, logic)
     models, rows = linear_models(sweep.gflops), []
     for position, name in enumerate(column_names(logic)):
         figures = astuple(models[position]) if position in models else [""] * len(FIGURES)
         rows.append([inert(name), sweep.timing, *figures, inert(sweep.reasons.get(position, ""))])
-    write_table(work.paths.models, ["name", "timing", *FIGURES, "reason"], rows)
+    write_table(step.output.models, ["name", "timing", *FIGURES, "reason"], rows)
 
 
 def read_models(path: Path) -> list[Fitted]:
@@ -80,30 +80,29 @@ def read_models(path: Path) -> list[Fitted]:
     return [Fitted(row["name"], Timing(row["timing"]), _model(row), row["reason"]) for row in rows]
 
 
-def write_logic(work: Work) -> None:
-    logic, fitted, record = swept_logic(work), read_models(work.paths.models), read_record(work.paths.sweep)
+def write_logic(step: Step[Sweeping]) -> None:
+    logic, fitted = swept_logic(step), read_models(step.input.models)
     changes: dict[int, dict[str, Any]] = {
         position: {"LinearModel": row.model.as_keys()} for position, row in enumerate(fitted) if row.model
     }
-    info = record["device"] and DeviceInfo(**record["device"])
-    if work.plan.settings.imports_timings:
+    if step.settings.imports_timings:
         timing = fitted[0].timing if fitted else Timing.IMPORTED
         source = logic_format.provenance(timing, logic.arch, generator="Tensile")
         logic = logic.with_models(changes, source, MODELLED_FITS if timing is Timing.MODELLED else "")
-    elif work.chain.source:
+    elif step.settings.source:
         for position, keys in enumerate(logic.solutions):
             changes |= (
                 {position: changes.get(position, {}) | {"TileModel": keys["TileModel"]}} if "TileModel" in keys else {}
             )
-        notes = [STAND_IN] * stood_in(logic) + [MODELLED_FITS] * (work.timing is Timing.MODELLED)
-        logic = logic.with_models(changes, origin(work, info), "\n".join(notes))
+        notes = [STAND_IN] * stood_in(logic) + [MODELLED_FITS] * (step.timing is Timing.MODELLED)
+        logic = logic.with_models(changes, origin(step, step.swept.device), "\n".join(notes))
     else:
-        kept = list(map(solution_from, read_record(work.paths.selection)["kept"]))
-        tiles = tile_models(work.task(work.info()), kept, [*work.history(), *unpacked(record["measurements"])])
+        kept, task = step.chosen.kept, make_task(step.settings, step.space, step.info)
+        tiles = tile_models(task, kept, [*step.history, *step.swept.measurements.unpacked()])
         changes |= {at: changes.get(at, {}) | {"TileModel": tiles[one]} for at, one in enumerate(kept) if one in tiles}
         logic = logic.with_solution_keys(changes)
     text = logic_format.logic_text(logic)
-    for path in (work.paths.own_final, work.paths.final):
+    for path in step.output.own, step.output.final:
         logic_format.write_logic(path, text)
 
 

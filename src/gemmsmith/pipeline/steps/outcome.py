@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.own.records import solution_from
-from gemmsmith.pipeline.planning.plan import read_plan
+from gemmsmith.pipeline.planning.step_settings import (
+    Finished,
+)
 from gemmsmith.pipeline.steps.collect import rejections
 from gemmsmith.pipeline.steps.models import read_models, read_sweep, stood_in
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.sweep import swept_logic
-from gemmsmith.pipeline.steps.work import Work
-from gemmsmith.pipeline.store import read_record, unpacked
-from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.search.fits import LinearModel
 from gemmsmith.search.winners import latest, winner
 
@@ -47,42 +44,32 @@ class Outcome:
     stood_in: bool = False  # our kernels were timed in the place of AMD's
 
 
-def read_outcomes(out: Path) -> Iterator[Outcome]:
-    """One at a time, since a run may have a hundred."""
-    plan = read_plan(OutputTree(out))
-    return (_outcome(Work(plan, stem)) for stem in plan.chains)
-
-
-def _outcome(work: Work) -> Outcome:
-    chain, ours = work.chain, not work.plan.settings.imports_timings
-    outcome = Outcome(work.stem, chain.arch, chain.problem, work.timing, shapes=chain.workload)
-    swept: list[Measurement] = []
-    if not chain.source:
-        outcome.info, outcome.history = work.info(), work.history()
+def outcome_of(step: Step[Finished]) -> Outcome:
+    settings, swept = step.settings, list[Measurement]()
+    outcome = Outcome(settings.stem, settings.arch, settings.problem, settings.machine.timing, shapes=settings.workload)
+    if not settings.source:
+        outcome.info, outcome.history = step.info, step.history
         rows = (winner(row.values()) for row in latest(outcome.history).values())
         outcome.winners = {row.case: row for row in rows if row}
-    if not chain.source and work.entry.wants_logic:
-        selection = read_record(work.paths.selection)
-        outcome.winners = {row.case: row for row in unpacked(selection["rows"])}
-        outcome.kept, outcome.gap = list(map(solution_from, selection["kept"])), selection["gap"]
-    if work.entry.wants_logic:
-        record = read_record(work.paths.sweep)
-        outcome.info = outcome.info or (record["device"] and DeviceInfo(**record["device"]))
-        swept = unpacked(record["measurements"])
-        _add_models(work, outcome)
-    if ours:
-        outcome.toolchain, outcome.candidates = work.toolchain.versions, len(work.space.solutions)
-        outcome.compiled = sum(len(read_record(path)["objects"]) for path in work.plan.compiled(work.stem))
-        outcome.rejected = rejections(work, [*outcome.history, *swept])
+    if not settings.source and settings.wants_logic:
+        outcome.winners = {row.case: row for row in step.chosen.rows.unpacked()}
+        outcome.kept, outcome.gap = step.chosen.kept, step.chosen.gap
+    if settings.wants_logic:
+        outcome.info, swept = outcome.info or step.swept.device, step.swept.measurements.unpacked()
+        _add_models(step, outcome)
+    if not settings.imports_timings:
+        outcome.toolchain, outcome.candidates = step.toolchain.families, len(step.space.solutions)
+        outcome.compiled = sum(len(shard.objects) for shard in step.compiled)
+        outcome.rejected = rejections(step, [*outcome.history, *swept])
     return outcome
 
 
-def _add_models(work: Work, outcome: Outcome) -> None:
-    logic, fitted = swept_logic(work), read_models(work.paths.models)
-    sweep = read_sweep(work, logic)
+def _add_models(step: Step[Finished], outcome: Outcome) -> None:
+    logic, fitted = swept_logic(step), read_models(step.input.models)
+    sweep = read_sweep(step, logic)
     names = [solution.name for solution in outcome.kept] or [row.name for row in fitted]
     outcome.timing, outcome.sweep_mn = sweep.timing, (sweep.m, sweep.n)
     outcome.sweeps = {names[position]: speeds for position, speeds in sweep.gflops.items()}
     outcome.models = {name: row.model for name, row in zip(names, fitted, strict=True) if row.model}
     outcome.unmodelled = {name: row.reason for name, row in zip(names, fitted, strict=True) if not row.model}
-    outcome.stood_in = not work.plan.settings.imports_timings and stood_in(logic)
+    outcome.stood_in = not step.settings.imports_timings and stood_in(logic)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from tabulate import tabulate
 
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
-from gemmsmith.pipeline.planning.plan import Plan
+from gemmsmith.pipeline.planning.step_settings import (
+    Reporting,
+)
 from gemmsmith.pipeline.steps.models import STAND_IN
-from gemmsmith.pipeline.steps.outcome import Outcome, read_outcomes
+from gemmsmith.pipeline.steps.outcome import Outcome
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.tensile_terms import gflops
 from gemmsmith.search.winners import latest
 
@@ -22,15 +26,15 @@ WHOSE = {
 }
 
 
-def write_summary(plan: Plan) -> None:
+def write_summary(step: Step[Reporting], outcomes: Iterable[Outcome]) -> None:
     rows, notes = [], []
-    for outcome in read_outcomes(plan.tree.root):
+    for outcome in outcomes:
         rows.append(_row(outcome))
         notes += [f"{outcome.stem}: {note}" for note in _remarks(outcome)]
         notes += [WHOSE[outcome.timing], *[STAND_IN] * outcome.stood_in]
-    omitted = [notice for notice in plan.outline.notices if "NOT TUNED" in notice or notice.startswith("skipped")]
+    omitted = [notice for notice in step.settings.notices if "NOT TUNED" in notice or notice.startswith("skipped")]
     lines = [tabulate(rows, COLUMNS, floatfmt=".0f"), "", *omitted, *dict.fromkeys(notes)]
-    write_atomically(plan.tree.summary, "\n".join(lines) + "\n" if rows else "")
+    write_atomically(step.output.summary, "\n".join(lines) + "\n" if rows else "")
 
 
 def _row(outcome: Outcome) -> list[object]:

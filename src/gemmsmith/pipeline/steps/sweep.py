@@ -15,20 +15,23 @@ from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
-from gemmsmith.formats.own.records import solution_from
 from gemmsmith.formats.tensile.client_csv import FAILED, write_client_csv
 from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.measure.timing import SCREEN
 from gemmsmith.pipeline.locks import hold
+from gemmsmith.pipeline.planning.step_settings import (
+    Sweeping,
+)
 from gemmsmith.pipeline.progress import Progress
-from gemmsmith.pipeline.steps.benches import open_bench
+from gemmsmith.pipeline.steps.benches import chain_bench
 from gemmsmith.pipeline.steps.collect import write_rejections
 from gemmsmith.pipeline.steps.fork import column_names, source_logic
 from gemmsmith.pipeline.steps.kernels import built_kernels, restore
+from gemmsmith.pipeline.steps.step import Step, Swept
+from gemmsmith.pipeline.steps.task import CHECK_SHARE, make_task
 from gemmsmith.pipeline.steps.tensile import prebuilt
 from gemmsmith.pipeline.steps.tensile_terms import compute_units, gflops
-from gemmsmith.pipeline.steps.work import CHECK_SHARE, Work
-from gemmsmith.pipeline.store import packed, read_record, write_record, write_table
+from gemmsmith.pipeline.store import packed, write_record, write_table
 from gemmsmith.search.fits import SWEEP_K, SWEEP_M, SWEEP_N, sweep_cases
 from gemmsmith.search.tile_fit import probe_cases
 from gemmsmith.search.winners import FAULTS, latest
@@ -39,74 +42,73 @@ HOST_M, HOST_N = 512, 256  # a sweep then takes a CPU about a second for each so
 EVERY_SAMPLE = replace(SCREEN, cutoff=math.inf)
 
 
-def cases_of(work: Work) -> list[Case]:
-    settings = work.plan.settings
-    m, n = (HOST_M, HOST_N) if work.entry.arch == "host" else (SWEEP_M, SWEEP_N)
+def cases_of(settings: Sweeping) -> list[Case]:
+    m, n = (HOST_M, HOST_N) if settings.arch == "host" else (SWEEP_M, SWEEP_N)
     return sweep_cases(settings.sweep_m or m, settings.sweep_n or n, settings.sweep_k or SWEEP_K)
 
 
-def swept_logic(work: Work) -> Logic:
-    return source_logic(work) if work.chain.source else read_logic(work.paths.logic)
+def swept_logic(step: Step[Sweeping]) -> Logic:
+    return source_logic(step.settings) if step.settings.source else read_logic(step.input.logic)
 
 
-def sweep_table(work: Work) -> Path:
-    """For an existing logic file the sweep is the only benchmark, and lies where Tensile puts it."""
-    return work.paths.benchmark if work.chain.source else work.paths.summations
-
-
-def run_summations(work: Work) -> None:
-    logic, cases, existing = swept_logic(work), cases_of(work), bool(work.chain.source)
-    kernels, failures = built_kernels(work)
+def run_summations(step: Step[Sweeping]) -> None:
+    logic, cases, existing = swept_logic(step), cases_of(step.settings), bool(step.settings.source)
+    kernels, failures = built_kernels(step)
     solutions: Sequence[Solution | str]
     if existing:
-        solutions = [at if isinstance(at, str) else work.space.solutions[at] for at in work.space.adopted]
+        solutions = [at if isinstance(at, str) else step.space.solutions[at] for at in step.space.adopted]
     else:
-        solutions = list(map(solution_from, read_record(work.paths.selection)["kept"]))
+        solutions = step.chosen.kept
     wanted = [kernels[one] for one in dict.fromkeys(solutions) if isinstance(one, Solution) and one in kernels]
-    probes = [] if existing else probe_cases(work.task(None))
-    info, results = _time(work, [*cases, *probes], wanted) if wanted else (None, [])
-    if info and logic.compute_units not in (None, compute_units(work, info)):
+    probes = [] if existing else probe_cases(make_task(step.settings, step.space, None))
+    info, results = _time(step, [*cases, *probes], wanted) if wanted else (None, [])
+    if info and logic.compute_units not in (None, compute_units(step, info)):
         log.warning(
-            "%s is for %s compute units, and is timed on %s", work.stem, logic.compute_units, info.compute_units
+            "%s is for %s compute units, and is timed on %s",
+            step.settings.stem,
+            logic.compute_units,
+            info.compute_units,
         )
     table = latest(results)
     rows = [
         [table.get(case, {}).get(one) if isinstance(one, Solution) else None for one in solutions] for case in cases
     ]
     reasons = [_reason(one, column, failures) for one, column in zip(solutions, zip(*rows, strict=True), strict=True)]
-    if work.chain.problem:
-        speeds, sizes = [[_cell(work, one) for one in row] for row in rows], [case.size for case in cases]
-        write_client_csv(sweep_table(work), work.problem, column_names(logic), sizes, speeds, work.timing)
+    if step.settings.problem:
+        speeds, sizes = [[_cell(step, one) for one in row] for row in rows], [case.size for case in cases]
+        write_client_csv(step.output.table, step.problem, column_names(logic), sizes, speeds, step.timing)
     else:
-        write_table(sweep_table(work), ["GFlops", "SizeI", "SizeJ", "SizeK", "SizeL"], [])
+        write_table(step.output.table, ["GFlops", "SizeI", "SizeJ", "SizeK", "SizeL"], [])
     if existing:
-        write_rejections(work, results)
-    write_record(work.paths.sweep, device=info, reasons=reasons, measurements=packed(results), names={})
+        write_rejections(step, results)
+    write_record(step.output.swept, Swept(info, reasons, packed(results), {}))
 
 
-def import_summations(work: Work) -> None:
+def import_summations(step: Step[Sweeping]) -> None:
     """Times of AMD's own kernels: from the CSV of Tensile's client, or from running that client."""
-    settings, names = work.plan.settings, {}
+    settings, names = step.settings, {}
     if settings.benchmark_csv:
-        write_atomically(work.paths.benchmark, Path(settings.benchmark_csv).read_bytes())
+        write_atomically(step.output.table, Path(settings.benchmark_csv).read_bytes())
     else:
-        logic, client, ordinal = source_logic(work), Path(str(settings.prebuilt_client)), work.plan.ordinals[0]
-        master = prebuilt.build_library(logic, client, work.paths.lib)
-        names, sizes = prebuilt.built_names(master, logic), [case.size for case in cases_of(work)]
-        with hold(Path(settings.client_lock or work.paths.root / ".lock"), "the client lock"):
-            prebuilt.run_client(logic, client, master, sizes, work.paths.benchmark, ordinal)
-    write_record(work.paths.sweep, device=None, reasons=[], measurements=packed([]), names=names)
+        logic, client, ordinal = source_logic(settings), Path(str(settings.prebuilt_client)), settings.site.ordinals[0]
+        master = prebuilt.build_library(logic, client, step.params.lib)
+        names, sizes = prebuilt.built_names(master, logic), [case.size for case in cases_of(settings)]
+        with hold(Path(settings.site.client_lock or step.params.lock), "the client lock"):
+            prebuilt.run_client(logic, client, master, sizes, step.output.table, ordinal)
+    write_record(step.output.swept, Swept(None, [], packed([]), names))
 
 
-def _time(work: Work, cases: Sequence[Case], kernels: Sequence[Kernel]) -> tuple[DeviceInfo | None, list[Measurement]]:
+def _time(
+    step: Step[Sweeping], cases: Sequence[Case], kernels: Sequence[Kernel]
+) -> tuple[DeviceInfo | None, list[Measurement]]:
     """No workspace limit applies. A budget does: what the search has left of it."""
-    restore(work, kernels)
-    allowance = work.entry.budget or math.inf
-    if work.entry.budget and not work.chain.source:
-        spent = sum(one.spent for item in ("measurements", "ideals") for one in work.history(item=item))
-        allowance -= spent + work.entry.budget * CHECK_SHARE
-    results, progress = [], Progress(f"{work.stem}: sweep size")
-    with open_bench(work.plan, work.entry.arch, work.paths.journal(), 0, work.chain.tensile.rotating_mib) as bench:
+    restore(step, kernels)
+    allowance = step.settings.share or math.inf
+    if step.settings.share and not step.settings.source:
+        spent = sum(one.spent for one in (*step.history, *step.ideals))
+        allowance -= spent + step.settings.share * CHECK_SHARE
+    results, progress = [], Progress(f"{step.settings.stem}: sweep size")
+    with chain_bench(step) as bench:
         for done, case in enumerate(cases, 1):
             found = bench.measure(case, kernels, EVERY_SAMPLE, False, time.monotonic() + allowance)
             allowance -= sum(one.spent for one in found)
@@ -115,8 +117,8 @@ def _time(work: Work, cases: Sequence[Case], kernels: Sequence[Kernel]) -> tuple
     return bench.info, results
 
 
-def _cell(work: Work, one: Measurement | None) -> float | None:
-    return None if one is None else FAILED if one.status in FAULTS else gflops(work.problem, one)
+def _cell(step: Step[Sweeping], one: Measurement | None) -> float | None:
+    return None if one is None else FAILED if one.status in FAULTS else gflops(step.problem, one)
 
 
 def _reason(solution: Solution | str, column: Sequence[Measurement | None], failures: Mapping[Solution, str]) -> str:

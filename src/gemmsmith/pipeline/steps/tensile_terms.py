@@ -13,8 +13,10 @@ from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.tensile.logic import provenance
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 from gemmsmith.formats.tensile.solution_keys import keys_of_solution
-from gemmsmith.pipeline.planning.inputs import dialect_of
-from gemmsmith.pipeline.steps.work import Work
+from gemmsmith.pipeline.planning.step_settings import (
+    Selecting,
+)
+from gemmsmith.pipeline.steps.step import Step
 
 
 def gflops(problem: ProblemType, measurement: Measurement) -> float | None:
@@ -30,31 +32,33 @@ def speeds_by_k(problem: ProblemType, measurements: Sequence[Measurement]) -> di
     return sweeps
 
 
-def dialect(work: Work) -> Dialect:
-    return dialect_of(work.plan.settings) or Dialect.LITE5
+def dialect(step: Step[Selecting]) -> Dialect:
+    return step.settings.dialect or Dialect.LITE5
 
 
-def schedule(work: Work) -> str:
-    return work.chain.header.schedule if work.chain.header else architecture(work.entry.arch).codename
+def schedule(step: Step[Selecting]) -> str:
+    return step.settings.header.schedule if step.settings.header else architecture(step.settings.arch).codename
 
 
-def problem_keys(work: Work) -> dict[str, Any]:
-    tile_aware_groups = any(group.tile_aware for group in work.chain.groups)
-    return keys_of_problem(work.problem, dialect(work)) | {"TileAwareSelection": tile_aware_groups}
+def problem_keys(step: Step[Selecting]) -> dict[str, Any]:
+    return keys_of_problem(step.problem, dialect(step)) | {"TileAwareSelection": any(step.settings.tile_aware)}
 
 
-def solution_keys(work: Work, solution: Solution) -> dict[str, Any]:
-    arch, given = architecture(work.entry.arch), work.space.given.get(solution)
-    return keys_of_solution(work.problem, solution, arch, given, dialect(work))
+def solution_keys(step: Step[Selecting], solution: Solution) -> dict[str, Any]:
+    arch, given = architecture(step.settings.arch), step.space.given.get(solution)
+    return keys_of_solution(step.problem, solution, arch, given, dialect(step))
 
 
-def compute_units(work: Work, info: DeviceInfo | None) -> int:
-    return info.compute_units if info else architecture(work.entry.arch).compute_units
+def compute_units(step: Step[Selecting], info: DeviceInfo | None) -> int:
+    return info.compute_units if info else architecture(step.settings.arch).compute_units
 
 
-def origin(work: Work, info: DeviceInfo | None) -> dict[str, Any]:
+def origin(step: Step[Selecting], info: DeviceInfo | None) -> dict[str, Any]:
     """The provenance of times taken with our kernels. It holds no date, so that equal runs give equal files."""
-    tools = {name: version for versions in work.toolchain.versions.values() for name, version in versions.items()}
-    if info is None or work.timing is Timing.MODELLED:
-        return provenance(work.timing, f"none (a cost model of {work.entry.arch})", tools)
-    return provenance(work.timing, info.name, tools) | {"ComputeUnits": info.compute_units, "Driver": info.driver}
+    tools = {name: version for versions in step.toolchain.families.values() for name, version in versions.items()}
+    if info is None or step.timing is Timing.MODELLED:
+        return provenance(step.timing, f"none (a cost model of {step.settings.arch})", tools)
+    return provenance(step.timing, info.name, tools) | {
+        "ComputeUnits": info.compute_units,
+        "Driver": info.driver,
+    }

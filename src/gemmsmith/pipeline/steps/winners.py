@@ -13,6 +13,11 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.config import LibraryLogic
 from gemmsmith.formats.tensile.logic import Row, new_logic, write_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.pipeline.planning.step_settings import (
+    Selecting,
+)
+from gemmsmith.pipeline.steps.step import Chosen, Step
+from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.steps.tensile_terms import (
     compute_units,
     dialect,
@@ -23,7 +28,6 @@ from gemmsmith.pipeline.steps.tensile_terms import (
     solution_keys,
     speeds_by_k,
 )
-from gemmsmith.pipeline.steps.work import Work
 from gemmsmith.pipeline.store import packed, write_record
 from gemmsmith.search.choice import Choice, choose
 from gemmsmith.search.tile_aware import tile_aware
@@ -33,58 +37,57 @@ OUR_KERNELS = "gemmsmith's own kernels were timed: this file is for its runtime,
 MODELLED = "Every speed and model here is MODELLED by a cost model. Nothing was measured on a device."
 
 
-def select_solutions(work: Work) -> None:
-    chain, history, info = work.chain, work.history(), work.info()
-    ideals = work.history(item="ideals")
+def select_solutions(step: Step[Selecting]) -> None:
+    settings, history, ideals, info = step.settings, step.history, step.ideals, step.info
     out = faulty(latest([*history, *ideals]))
-    choice = choose(work.task(info), history, out)
-    _require_usable(work, choice, history, out)
+    choice = choose(make_task(settings, step.space, info), history, out)
+    _require_usable(step, choice, history, out)
     serving = {row.solution for row in choice.rows.values()}
-    kept = [one for one in choice.solutions if chain.shapes or one in serving]  # a library adds the fallback itself
-    solutions, selected = [solution_keys(work, one) for one in kept], None
+    kept = [one for one in choice.solutions if settings.has_shapes or one in serving]  # a library adds its fallback
+    solutions, selected = [solution_keys(step, one) for one in kept], None
     if ideals:
-        sweeps = speeds_by_k(work.problem, [one for one in ideals if one.solution not in out])
-        solutions, selected = tile_aware(solutions, [solution_keys(work, one) for one in sweeps], list(sweeps.values()))
-    header = chain.header or LibraryLogic(library_type="Equality")
-    units = compute_units(work, info)
+        sweeps = speeds_by_k(step.problem, [one for one in ideals if one.solution not in out])
+        solutions, selected = tile_aware(solutions, [solution_keys(step, one) for one in sweeps], list(sweeps.values()))
+    header = settings.header or LibraryLogic(library_type="Equality")
+    units = compute_units(step, info)
     logic = new_logic(
-        schedule=schedule(work),
-        arch=chain.arch,
-        problem=problem_keys(work),
+        schedule=schedule(step),
+        arch=settings.arch,
+        problem=problem_keys(step),
         solutions=solutions,
-        rows=_rows(work, choice, kept, units if chain.tensile.per_cu else 1),
-        provenance=origin(work, info),
-        dialect=dialect(work),
-        compute_units=None if units == architecture(chain.arch).compute_units else units,
+        rows=_rows(step, choice, kept, units if settings.per_cu else 1),
+        provenance=origin(step, info),
+        dialect=dialect(step),
+        compute_units=None if units == architecture(settings.arch).compute_units else units,
         device_names=header.device_names,
         library_type=header.library_type,
-        per_cu=chain.tensile.per_cu,
+        per_cu=settings.per_cu,
         tile_selection=selected,
-        comment="\n".join([OUR_KERNELS, *([MODELLED] if work.timing is Timing.MODELLED else [])]),
+        comment="\n".join([OUR_KERNELS, *([MODELLED] if step.timing is Timing.MODELLED else [])]),
     )
-    write_logic(work.paths.logic, logic)
-    rows, kept = packed(list(choice.rows.values())), list(map(solution_from_keys, solutions))
-    write_record(work.paths.selection, kept=kept, rows=rows, winners=choice.winners, gap=choice.gap)
+    write_logic(step.output.logic, logic)
+    kept = list(map(solution_from_keys, solutions))
+    write_record(step.output.chosen, Chosen(kept, packed(choice.rows.values()), choice.gap))
 
 
-def _rows(work: Work, choice: Choice, kept: list[Solution], divisor: int) -> list[Row]:
+def _rows(step: Step[Selecting], choice: Choice, kept: list[Solution], divisor: int) -> list[Row]:
     """A row a size. Of the cases that share a size, the one that is called most decides."""
-    counts, positions = work.chain.counts, {solution: position for position, solution in enumerate(kept)}
+    counts, positions = step.settings.counts, {solution: position for position, solution in enumerate(kept)}
     deciding: dict[Size, Measurement] = {}
     for case, row in choice.rows.items():
-        size = case.size.full(work.problem)
+        size = case.size.full(step.problem)
         if size not in deciding or counts[case] > counts[deciding[size].case]:
             deciding[size] = row
-    speeds = {size: (gflops(work.problem, row) or 0.0) / divisor for size, row in deciding.items()}
-    bare = all(size == Size(*size[:4]).full(work.problem) for size in deciding)
+    speeds = {size: (gflops(step.problem, row) or 0.0) / divisor for size, row in deciding.items()}
+    bare = all(size == Size(*size[:4]).full(step.problem) for size in deciding)
     return [Row(Size(*s[:4]) if bare else s, positions[row.solution], speeds[s]) for s, row in deciding.items()]
 
 
-def _require_usable(work: Work, choice: Choice, history: Sequence[Measurement], out: set[Solution]) -> None:
-    see = f"See {work.paths.rejected}."
-    if work.space.fallback in out:
-        raise GemmsmithError(f"{work.stem}: the kernel that must serve any size failed its check. {see}")
+def _require_usable(step: Step[Selecting], choice: Choice, history: Sequence[Measurement], out: set[Solution]) -> None:
+    see = f"See {step.params.rejected}."
+    if step.space.fallback in out:
+        raise GemmsmithError(f"{step.settings.stem}: the kernel that must serve any size failed its check. {see}")
     if not choice.rows:
         causes = Counter(one.detail for one in history).most_common(1)
-        cause = causes[0][0] if causes else "the budget ran out first" if work.entry.budget else "no kernel was built"
-        raise GemmsmithError(f"{work.stem}: no size has a time: {cause}. {see}")
+        cause = causes[0][0] if causes else "the budget ran out first" if step.settings.share else "no kernel was built"
+        raise GemmsmithError(f"{step.settings.stem}: no size has a time: {cause}. {see}")

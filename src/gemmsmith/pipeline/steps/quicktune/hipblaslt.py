@@ -7,6 +7,7 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from gemmsmith.core.datatype import DataType
@@ -17,12 +18,14 @@ from gemmsmith.formats.hipblaslt.bench_command import PROGRAM, Command, read_com
 from gemmsmith.formats.hipblaslt.bench_output import override_text
 from gemmsmith.formats.hipblaslt.tuning_result import Row
 from gemmsmith.peers.hipblaslt_bench import Attempt, Options, Runner, can_swizzle
-from gemmsmith.peers.hipblaslt_bench import iterations as iterations  # importable from here too
 from gemmsmith.pipeline.planning.inputs import input_files
-from gemmsmith.pipeline.planning.outline import fingerprint
-from gemmsmith.pipeline.planning.plan import Plan
+from gemmsmith.pipeline.planning.step_settings import (
+    Quicktuning,
+    fingerprint,
+)
 from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.benches import hold_device
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -31,9 +34,19 @@ ROUNDS = 3  # of the second timing, in which baseline and winner take turns
 TIMEOUT_SECONDS = 3600
 
 
-def time_problems(plan: Plan) -> list[Row]:
+@dataclass(frozen=True)
+class Attempts:
+    baseline: Attempt
+    tuned: Attempt
+
+    @property
+    def both(self) -> tuple[Attempt, Attempt]:
+        return self.baseline, self.tuned
+
+
+def time_problems(step: Step[Quicktuning]) -> list[Row]:
     """Also writes the override file, and the commands that reproduce each run."""
-    settings, tree = plan.settings, plan.tree
+    settings, site = step.settings.config, step.settings.site
     given = {name: value for name, value in (settings.quicktune or {}).items() if name != "engine"}
     timeout = given.pop("timeout", TIMEOUT_SECONDS)
     options = Options(**given, device=settings.device[0] if settings.device else None)
@@ -43,19 +56,20 @@ def time_problems(plan: Plan) -> list[Row]:
     if not (program := shutil.which(PROGRAM)):
         raise ToolchainError(f"{PROGRAM} is not on PATH. Add its folder, or use --engine gemmsmith.")
     build = program, Path(program).stat().st_mtime_ns  # an index holds for one build of the library alone
-    paths = {command: tree.problem(fingerprint(build, options, command)) / "outcome.json" for command in counts}
+    folders = {command: step.params.problems / fingerprint(build, options, command)[:16] for command in counts}
+    paths = {command: folder / "outcome.json" for command, folder in folders.items()}
     progress = Progress(f"{PROGRAM}: problem")
-    with hold_device(plan, "gfx", plan.ordinals[0]):
+    with hold_device(site, "gfx", site.ordinals[0]):
         for done, (command, path) in enumerate(paths.items(), 1):
             if not path.exists():
                 tune_problem(command, options, timeout, path)
             progress(done, len(paths))
-    outcomes = {command: _read_outcome(path) for command, path in paths.items()}
-    rows = {command: _row(command, counts[command], options, *outcome) for command, outcome in outcomes.items()}
-    for side, name in enumerate(("baseline", "tuning")):
-        lines = (line for outcome in outcomes.values() for line in outcome[side].commands)
-        write_atomically(tree.commands(name), "".join(f"{line}\n" for line in lines))
-    _write_override(tree.override, rows, outcomes)
+    outcomes = {command: read_record(path, Attempts) for command, path in paths.items()}
+    rows = {command: _row(command, counts[command], options, *outcome.both) for command, outcome in outcomes.items()}
+    for side, path in enumerate(step.output.commands):
+        lines = (line for outcome in outcomes.values() for line in outcome.both[side].commands)
+        write_atomically(path, "".join(f"{line}\n" for line in lines))
+    _write_override(step.output.override, rows, outcomes)
     return list(rows.values())
 
 
@@ -67,15 +81,13 @@ def _row(command: Command, count: int, options: Options, baseline: Attempt, tune
     return Row(command.fields, count, baseline.side, tuned.side, tie, note="; ".join(notes))
 
 
-def _write_override(
-    path: Path, rows: Mapping[Command, Row], outcomes: Mapping[Command, tuple[Attempt, Attempt]]
-) -> None:
+def _write_override(path: Path, rows: Mapping[Command, Row], outcomes: Mapping[Command, Attempts]) -> None:
     """The library matches an entry on shape and types alone, so the winners that save most come first."""
     faster = sorted((command for command, row in rows.items() if row.faster), key=lambda command: -rows[command].saved)
-    version = next((one.version for outcome in outcomes.values() for one in outcome[::-1] if one.version), "")
+    version = next((one.version for outcome in outcomes.values() for one in outcome.both[::-1] if one.version), "")
     if faster and not version:
         log.warning("%s printed no git version, so hipBLASLt may refuse %s", PROGRAM, path.name)
-    write_atomically(path, override_text(version, (outcomes[command][1].entry for command in faster)))
+    write_atomically(path, override_text(version, (outcomes[command].tuned.entry for command in faster)))
 
 
 def tune_problem(command: Command, options: Options, timeout: float, outcome: Path) -> None:
@@ -93,9 +105,4 @@ def tune_problem(command: Command, options: Options, timeout: float, outcome: Pa
                 bench.time_again(f"winner-{number}", tuned, swizzle)
         if same:
             tuned.solution, tuned.samples = baseline.solution, baseline.samples
-    write_record(outcome, baseline=baseline, tuned=tuned)
-
-
-def _read_outcome(path: Path) -> tuple[Attempt, Attempt]:
-    record = read_record(path)
-    return Attempt(**record["baseline"]), Attempt(**record["tuned"])
+    write_record(outcome, Attempts(baseline, tuned))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import ToolchainError
@@ -18,34 +17,30 @@ from gemmsmith.formats.own.library import Master, read_library
 from gemmsmith.formats.workloads.workload import read_workload
 from gemmsmith.peers import compare
 from gemmsmith.pipeline.planning.inputs import default_type, input_files
-from gemmsmith.pipeline.planning.outline import fingerprint
-from gemmsmith.pipeline.planning.plan import Plan
+from gemmsmith.pipeline.planning.step_settings import (
+    Quicktuning,
+    fingerprint,
+)
 from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.benches import hold_device
-from gemmsmith.pipeline.steps.outcome import read_outcomes
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import read_record, write_record
 from gemmsmith.runtime.library import load
 
 BASELINE = "default"  # the vendor's library does not say which kernel it chose
 
 
-def time_problems(plan: Plan) -> list[Row]:
-    ((name, machine),) = plan.machines.items()
-    arch, master = architecture(name), read_library(plan.tree.library)
-    read = (
-        shape for path in input_files(plan.settings) for shape in read_workload(path, default_type(arch, plan.settings))
-    )
+def time_problems(step: Step[Quicktuning]) -> list[Row]:
+    ((name, machine),) = step.settings.machines.items()
+    arch, master, config = architecture(name), read_library(*step.input.library), step.settings.config
+    read = (shape for path in input_files(config) for shape in read_workload(path, default_type(arch, config)))
     shapes = [replace(shape, problem=shape.problem.encoded(arch.fnuz)) for shape in read]
-    winners = {
-        (outcome.problem, case): best
-        for outcome in read_outcomes(plan.tree.root)
-        for case, best in outcome.winners.items()
-    }
+    winners = {(chain.problem, best.case): best for chain in step.chains() for best in chain.chosen.rows.unpacked()}
     indices = {(k.problem, k.solution.name): at for at, k in enumerate(k for t in master.tables for k in t.kernels)}
     races, why_not = {}, f"there is no {name} device to time the baseline on"
     if machine.timing is Timing.MEASURED:
         try:
-            races = dict(_race(plan, master, [shape for shape in shapes if (shape.problem, shape.case) in winners]))
+            races = dict(_race(step, master, [shape for shape in shapes if (shape.problem, shape.case) in winners]))
         except ToolchainError as error:
             why_not = str(error)
     rows = []
@@ -64,17 +59,18 @@ def time_problems(plan: Plan) -> list[Row]:
     return rows
 
 
-def _race(plan: Plan, master: Master, shapes: Sequence[Shape]) -> Iterator[tuple[Shape, compare.Row]]:
+def _race(step: Step[Quicktuning], master: Master, shapes: Sequence[Shape]) -> Iterator[tuple[Shape, compare.Row]]:
     """Also leaves the comparison where the report finds it."""
-    arch, ordinal, progress = master.tables[0].arch, plan.ordinals[0], Progress("against the vendor's library")
-    with hold_device(plan, arch, ordinal):
+    site, progress = step.settings.site, Progress("against the vendor's library")
+    arch, ordinal = master.tables[0].arch, site.ordinals[0]
+    with hold_device(site, arch, ordinal):
         library = load(master.folder, arch, ordinal)
         about = master.checksum, replace(library.info, memory_bytes=0)
-        paths: dict[Shape, Path] = {one: plan.tree.problem(fingerprint(about, one)) / "outcome.json" for one in shapes}
+        paths = {one: step.params.problems / fingerprint(about, one)[:16] / "outcome.json" for one in shapes}
         pending = [shape for shape, path in paths.items() if not path.exists()]
         for done, (shape, row) in enumerate(zip(pending, compare.race(library, pending), strict=True), 1):
-            write_record(paths[shape], **row)
+            write_record(paths[shape], row)
             progress(done, len(pending))
-    rows = {shape: read_record(path) for shape, path in paths.items()}
-    write_atomically(plan.tree.comparison, json.dumps(compare.summary(library, list(rows.values())), indent=2) + "\n")
+    rows = {shape: read_record(path, dict) for shape, path in paths.items()}
+    write_atomically(step.params.comparison, json.dumps(compare.summary(library, list(rows.values())), indent=2) + "\n")
     yield from rows.items()

@@ -4,36 +4,34 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
 from gemmsmith.formats.hipblaslt import tuning_result
-from gemmsmith.formats.hipblaslt.tuning_result import Row, Side
-from gemmsmith.formats.own.records import Record
-from gemmsmith.pipeline.planning.plan import Plan
-from gemmsmith.pipeline.steps.quicktune import hipblaslt as quicktune_hipblaslt
-from gemmsmith.pipeline.steps.quicktune import ours as quicktune_gemmsmith
+from gemmsmith.formats.hipblaslt.tuning_result import Row
+from gemmsmith.pipeline.planning.step_settings import (
+    Quicktuning,
+    StepSettings,
+)
+from gemmsmith.pipeline.steps.quicktune import hipblaslt, ours
+from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import read_record, write_record
-from gemmsmith.pipeline.tree import OutputTree
 
 
-def time_problems(plan: Plan) -> None:
-    engine = quicktune_hipblaslt if plan.settings.drives_bench else quicktune_gemmsmith
-    write_record(plan.tree.timed_problems, rows=engine.time_problems(plan))
+def time_problems(step: Step[Quicktuning]) -> None:
+    engine = hipblaslt if step.settings.config.drives_bench else ours
+    write_record(step.output.problems, {"rows": engine.time_problems(step)})
 
 
-def read_rows(tree: OutputTree) -> list[Row]:
-    rows = []
-    for record in read_record(tree.timed_problems)["rows"]:
-        typed: Record = {name: Side(**record[name]) for name in ("baseline", "tuned")}
-        rows.append(Row(**record | typed | {"timing": Timing(record["timing"])}))
-    return rows
+def read_rows(path: Path) -> list[Row]:
+    return read_record(path, dict[str, list[Row]])["rows"]
 
 
-def write_tuning_result(plan: Plan) -> None:
-    rows = read_rows(plan.tree)
-    tuning_result.write_tuning_result(plan.tree.tuning_result, rows)
-    write_atomically(plan.tree.savings, "".join(f"{line}\n" for line in _savings(rows)))
+def write_tuning_result(step: Step[StepSettings]) -> None:
+    rows = read_rows(step.input.problems)
+    tuning_result.write_tuning_result(step.output.table, rows)
+    write_atomically(step.output.savings, "".join(f"{line}\n" for line in _savings(rows)))
 
 
 def _savings(rows: Sequence[Row]) -> Iterator[str]:

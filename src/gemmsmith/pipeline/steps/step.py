@@ -1,0 +1,141 @@
+"""What a step is given: its settings, and the files that its rule declares."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar
+
+from gemmsmith.core.arch import DeviceInfo
+from gemmsmith.core.kernel import CodeObject
+from gemmsmith.core.measurement import Measurement, Timing
+from gemmsmith.core.problem import ProblemType
+from gemmsmith.core.solution import Solution
+from gemmsmith.families.base import Source
+from gemmsmith.pipeline.planning.chain import Chain
+from gemmsmith.pipeline.planning.plan import Plan, read_plan
+from gemmsmith.pipeline.planning.step_settings import Finished, Forking, Searching, StepSettings, settings_for
+from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.space import Space, read_space
+from gemmsmith.pipeline.store import Packed, read_record
+from gemmsmith.pipeline.tree import OutputTree
+
+S_co = TypeVar("S_co", bound=StepSettings, covariant=True)
+
+
+@dataclass(frozen=True)
+class Generated:
+    solutions: list[Solution]
+    parts: list[list[str]]  # each solution's sources, by name
+    sources: list[Source]  # those that no earlier round wrote, without their text
+    device: DeviceInfo | None  # in the first round: of the journal's measurements from earlier runs
+    earlier: Packed
+
+
+@dataclass(frozen=True)
+class Compiled:
+    objects: dict[str, CodeObject]  # by source
+    errors: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Timed:
+    device: DeviceInfo | None
+    measurements: Packed
+    ideals: Packed  # for TileAwareSelection
+
+
+@dataclass(frozen=True)
+class Chosen:
+    kept: list[Solution]  # in the order of the logic file
+    rows: Packed
+    gap: float  # how far from the smallest the kept set may be
+
+
+@dataclass(frozen=True)
+class Swept:
+    device: DeviceInfo | None
+    reasons: list[str]  # for each solution of the logic file: why it gets no model, or nothing
+    measurements: Packed
+    names: dict[int, str]  # that Tensile's build gave the solutions, by position
+
+
+class Step(Generic[S_co]):
+    """`input`, `output` and `params` hold the rule's paths by name. An input is read when it is first needed."""
+
+    def __init__(self, kind: type[S_co], plan: Plan, scope: str, input: Mapping[str, Any], **more: Mapping[str, Any]):
+        chain = read_record(input["definition"], Chain) if "definition" in input else None
+        self.settings = settings_for(kind, plan, scope, chain)
+        self.input = SimpleNamespace(**input)
+        self.output, self.params = (SimpleNamespace(**more.get(name, {})) for name in ("output", "params"))
+
+    def chains(self) -> Iterator[Step[Finished]]:
+        """For a step of the whole run, whose inputs are named `stem:name`. One at a time: a run may have a hundred."""
+        plan, files = read_plan(OutputTree(self.input.plan.parent)), defaultdict[str, dict](dict)
+        for key, paths in vars(self.input).items():
+            stem, _, name = key.rpartition(":")
+            files[stem][name] = paths
+        return (Step(Finished, plan, stem, files[stem]) for stem in plan.chains)
+
+    @property
+    def problem(self: Step[Forking]) -> ProblemType:
+        assert self.settings.problem, "nothing is built for a problem that cannot be computed"
+        return self.settings.problem
+
+    @property
+    def timing(self: Step[Searching]) -> Timing:
+        return self.settings.machine.timing
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        return read_record(self.input.toolchain, Toolchain)
+
+    @cached_property
+    def toolchains(self) -> dict[str, Toolchain]:
+        return {path.stem: read_record(path, Toolchain) for path in self.input.toolchains}
+
+    @cached_property
+    def space(self) -> Space:
+        return read_space(self.input.space)
+
+    @cached_property
+    def generated(self) -> list[Generated]:
+        return [read_record(path, Generated) for path in self.input.generated]
+
+    @cached_property
+    def compiled(self) -> list[Compiled]:
+        return [read_record(path, Compiled) for path in self.input.compiled]
+
+    @cached_property
+    def timed(self) -> list[Timed]:
+        return [read_record(path, Timed) for path in self.input.timed]
+
+    @cached_property
+    def chosen(self) -> Chosen:
+        return read_record(self.input.chosen, Chosen)
+
+    @cached_property
+    def swept(self) -> Swept:
+        return read_record(self.input.swept, Swept)
+
+    @cached_property
+    def history(self) -> list[Measurement]:
+        return [one for result in self.timed for one in result.measurements.unpacked()]
+
+    @cached_property
+    def ideals(self) -> list[Measurement]:
+        return [one for result in self.timed for one in result.ideals.unpacked()]
+
+    @property
+    def info(self: Step[Searching]) -> DeviceInfo | None:
+        """The device that the benchmarks met, or else the one that was probed."""
+        met = [result.device for result in self.timed if result.device]
+        return next(iter(met or self.settings.machine.devices), self.toolchain.host)
+
+
+def finished_chain(plan: Plan, stem: str) -> Step[Finished]:
+    """For a command that reads an output folder outside the workflow."""
+    return Step(Finished, plan, stem, plan.files(stem))
