@@ -122,3 +122,60 @@ def test_diff_lists_sizes_and_parameters(logic, say):
     assert "speed 500 -> 550 (1.100); MacroTile0 16 -> 64" in said
     assert "sizes: 0 only in A, 1 only in B, 2 changed" in said
     assert say("diff", a, a) == "no differences\n"
+
+
+@pytest.fixture
+def tree(logic, tmp_path):
+    """A folder laid out as hipBLASLt's, with a config among the logic files."""
+    logic("tree/gfx942/GridBased/x.yaml", ROWS, "GridBased")
+    logic("tree/gfx942/Equality/x.yaml", {(100, 1000, 1, 100): (128, 900)})
+    logic("tree/gfx942/Experimental/x.yaml", {(100, 100, 1, 100): (256, 900)})
+    logic("tree/gfx942_80cu/Equality/x.yaml", {(100, 1000, 1, 100): (256, 300)}, compute_units=80)
+    (tmp_path / "tree/config.yaml").write_text("GlobalParameters: {}\n")
+    return tmp_path / "tree"
+
+
+@pytest.mark.parametrize(
+    ("query", "name", "folder"),
+    [
+        ((100, 1000, 100), "t128", "gfx942/Equality"),
+        ((100, 100, 100), "t16", "gfx942/GridBased"),
+        ((100, 1000, 100, "--compute-units", 80), "t256", "gfx942_80cu/Equality"),
+        ((100, 999, 100, "--compute-units", 80), "t32", "gfx942/GridBased"),
+    ],
+)
+def test_select_in_a_folder_goes_from_equality_to_the_grid(tree, say, query, name, folder):
+    answer = json.loads(say("select", tree, *query, "--json"))
+    assert (answer["name"], answer["file"]) == (name, str(tree / folder / "x.yaml"))
+
+
+def test_select_asks_which_of_several_architectures_is_meant(tree, logic, say):
+    logic("tree/y.yaml", {(1, 1, 1, 1): (64, 1)}, arch="gfx90a")
+    assert "gfx90a, gfx942. Choose one with --arch" in say("select", tree, 1, 1, 1, status=2)
+    assert "t64" in say("select", tree, 1, 1, 1, "--arch", "gfx90a")
+
+
+def test_inspect_lists_a_folder_and_names_what_it_cannot_read(tree, say):
+    (tree / "cut.yaml").write_text("- {MinimumRequiredVersion: 4.33.0}\n- s\n")
+    files = {facts["file"]: facts for facts in json.loads(say("inspect", tree, "--json"))["files"]}
+    assert (len(files), files["gfx942/GridBased/x.yaml"]["sizes"]) == (6, 3)
+    assert "cut short" in files["cut.yaml"]["error"]
+    assert "cut.yaml" in say("select", tree, 1, 1, 1, status=2)
+
+
+def test_folders_are_merged_and_compared_by_what_their_files_hold(logic, say, tmp_path):
+    logic("a/Equality/x.yaml", A), logic("a/GridBased/x.yaml", ROWS, "GridBased")
+    logic("b/renamed.yaml", B), logic("b/new.yaml", A, arch="gfx90a")
+    a, b, c = (tmp_path / name for name in "abc")
+    assert "files: 0 equal, 1 changed, 1 only in A, 1 only in B" in say("diff", a, b)
+    assert "1 files in both, 1 only in A, 1 only in B" in say("merge", a, b, c)
+    assert winners(c / "Equality/x.yaml") == ({1: ("t64", 550), 2: ("t32", 600), 3: ("t32", 700)}, 2)
+    assert (c / "new.yaml").read_bytes() == (b / "new.yaml").read_bytes()
+    assert "files: 1 equal, 1 changed, 0 only in A, 1 only in B" in say("diff", a, c)
+
+
+def test_one_pair_that_cannot_be_merged_leaves_the_folder_as_it_was(logic, say, tmp_path):
+    before = logic("a/1.yaml", A).read_bytes()
+    logic("a/2.yaml", A, "GridBased"), logic("b/1.yaml", B), logic("b/2.yaml", B, "GridBased", Timing.MODELLED)
+    assert "nothing was written" in say("merge", tmp_path / "a", tmp_path / "b", tmp_path / "a", status=2)
+    assert (tmp_path / "a/1.yaml").read_bytes() == before

@@ -12,27 +12,36 @@ from typing import Any
 
 from gemmsmith.cli.logic_options import add_dialect
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.formats.yaml_io import flow
-from gemmsmith.tools.diff import diff
+from gemmsmith.tools.diff import diff_files, diff_trees
 
 SHOWN_PARAMETERS = 6
 HEADLINE = ("MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU", "StreamK", "WorkGroupMapping")  # shown first
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", type=Path, help="a logic file")
+    parser.add_argument("a", metavar="A", type=Path, help="a logic file, or a folder of them")
     parser.add_argument("b", metavar="B", type=Path, help="another")
     parser.add_argument("--json", action="store_true", help="print every difference, as JSON")
     add_dialect(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    a, b = (read_logic(path, arguments.dialect) for path in (arguments.a, arguments.b))
-    found = diff(a, b)
-    found["timing"] = [logic.speed_provenance.get("Timing") for logic in (a, b)]
-    print(json.dumps(found, default=str, skipkeys=True) if arguments.json else "\n".join(_lines(found)))
+    folders = arguments.a.is_dir() or arguments.b.is_dir()
+    found = (diff_trees if folders else diff_files)((arguments.a, arguments.b), arguments.dialect)
+    lines = _tree_lines(found) if folders else _lines(found)
+    print(json.dumps(found, default=str, skipkeys=True) if arguments.json else "\n".join(lines))
     return 0
+
+
+def _tree_lines(found: dict[str, Any]) -> Iterator[str]:
+    for pair in found["changed"]:
+        yield f"{pair['a']} and {pair['b']}:"
+        yield from (f"  {line}" for line in _lines(pair))
+    yield from (f"only in {side.upper()}: {path}" for side in "ab" for path in found[f"only_in_{side}"])
+    counts = [len(found[name]) for name in ("changed", "only_in_a", "only_in_b")]
+    summary = "files: {} equal, {} changed, {} only in A, {} only in B".format(found["equal_files"], *counts)
+    yield "no differences" if found["equal"] else summary
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:

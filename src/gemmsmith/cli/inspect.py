@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from tabulate import tabulate
 
 from gemmsmith.cli.logic_options import add_dialect
+from gemmsmith.cli.workload_options import add_order
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Shape
@@ -24,35 +26,60 @@ from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.formats.tensile.master import solution_names
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.formats.tensile.sizes import count_sizes
+from gemmsmith.formats.text import files_in
 from gemmsmith.formats.workloads.call_fields import fields_of
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.operations import columns_of, tokens_of
 from gemmsmith.formats.workloads.words import data_type
-from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.formats.workloads.workload import Reading, open_workload
+from gemmsmith.tools.trees import each
 
 Facts = dict[str, Any]
 
 _ROWS_SHOWN = 50
+_LISTED = ("file", "kind", "arch", "compute_units", "problem", "library_type", "solutions", "sizes", "distinct")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="a config, logic file, table or log, or a folder of them"
+    )
     parser.add_argument("sizes", type=Path, nargs="?", metavar="SIZES", help="an alternate-format config's size list")
     parser.add_argument("--json", action="store_true", help="print every fact, as JSON")
     parser.add_argument("--dtype", default="bf16", help="the type of shapes that name none (default: bf16)")
+    add_order(parser)
     add_dialect(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.file.is_dir():
+        facts = _facts(arguments)
+        print(json.dumps(facts) if arguments.json else _text(facts))
+        return 0
+    if arguments.sizes:
+        raise InputError("this is a folder, and only a config takes a size list", "", arguments.file)
+    if not (files := list(each(partial(_in_folder, vars(arguments)), files_in(arguments.file)))):
+        raise InputError("the folder holds no file", "", arguments.file)
+    print(json.dumps({"kind": "folder", "files": files}) if arguments.json else _folder_text(files))
+    return 2 if all("error" in facts for facts in files) else 0
+
+
+def _facts(arguments: argparse.Namespace) -> Facts:
     kind = kind_of(arguments.file)
     if arguments.sizes and kind != "config":
         raise InputError(f"this is a {kind} file, and only a config takes a size list", "", arguments.file)
     try:
-        facts = {"kind": kind} | _READERS[kind](arguments)
+        return {"kind": kind} | _READERS[kind](arguments)
     except InputError as error:
         raise error.at(arguments.file) from None
-    print(json.dumps(facts) if arguments.json else _text(facts))
-    return 0
+
+
+def _in_folder(options: dict[str, Any], path: Path) -> Facts:
+    name = {"file": str(path.relative_to(options["file"]))}
+    try:
+        return name | _facts(argparse.Namespace(**options | {"file": path}))
+    except InputError as error:
+        return name | {"error": str(error)}
 
 
 def _config(arguments: argparse.Namespace) -> Facts:
@@ -100,13 +127,14 @@ def _logic(arguments: argparse.Namespace) -> Facts:
 
 
 def _workload(arguments: argparse.Namespace) -> Facts:
-    shapes = read_workload(arguments.file, data_type(arguments.dtype))
+    shapes, understood = open_workload(arguments.file, data_type(arguments.dtype), Reading(order=arguments.order))
     shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]))
     if not arguments.json:
         used = {name for row in shown for name, value in row.items() if value and value != "gemm"}
         used -= {"activation", "residual"}  # the epilogue has them
         shown = [{name: value for name, value in row.items() if name in used} for row in shown]
-    return {"distinct": len(shapes), "calls": sum(each.count for each in shapes), "problems": shown}
+    facts = {"distinct": len(shapes), "calls": sum(shape.count for shape in shapes)}
+    return facts | ({"understood": understood.partition(": the ")[2]} if understood else {}) | {"problems": shown}
 
 
 def _work(shape: Shape) -> int:
@@ -127,12 +155,8 @@ def _shape(shape: Shape) -> Facts:
     a, b = (DataType.XF32,) * 2 if problem.mac_a is DataType.XF32 else (problem.a, problem.b)
     return {
         **{"m": size.m, "n": tokens_of(shape), "k": size.k, "batch": size.batch, "count": shape.count},
-        **{
-            "transposes": written["trans_a"] + written["trans_b"],
-            "a_type": str(a),
-            "b_type": str(b),
-            "d_type": str(problem.dest),
-        },
+        "transposes": written["trans_a"] + written["trans_b"],
+        **{"a_type": str(a), "b_type": str(b), "d_type": str(problem.dest)},
         **{"lda": size.lda, "ldb": size.ldb, "ldc": size.ldc, "ldd": size.ldd},
         **{"epilogue": ", ".join(name for name, used in epilogue.items() if used), "name": shape.name},
         **{**columns, "source": shape.source},
@@ -184,4 +208,16 @@ def _text(facts: Facts) -> str:
             lines += [f"warning: {text}" for text in value]
         elif value not in ([], None):
             lines.append(f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}")
+    return _printable(lines)
+
+
+def _folder_text(files: list[Facts]) -> str:
+    read = [facts for facts in files if "error" not in facts]
+    names = [name for name in _LISTED if any(facts.get(name) is not None for facts in read)]
+    table = tabulate([[facts.get(name) for name in names] for facts in read], names, disable_numparse=[0] * bool(read))
+    unread = [f"not read: {facts['error']}" for facts in files if "error" in facts]
+    return _printable([table, *unread, f"{len(read)} of {len(files)} files were read."])
+
+
+def _printable(lines: list[str]) -> str:
     return "\n".join("".join(c if c.isprintable() or c == "\n" else "?" for c in line) for line in lines)

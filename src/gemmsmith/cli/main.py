@@ -23,11 +23,11 @@ SUBCOMMANDS = MappingProxyType(
         "verify": "check every kernel of a library on edge-case sizes",
         "rerun": "rebuild, check and time one kernel from its record",
         "library": "build a library from logic files",
-        "select": "say which solution a logic file picks for a size",
-        "inspect": "summarise a config, logic file, log or CSV",
+        "select": "say which solution a logic file or folder picks for a size",
+        "inspect": "summarise a config, logic file, log or CSV, or a folder of them",
         "update": "bring logic files up to date",
-        "merge": "merge two logic files, keeping the faster entry per size",
-        "diff": "show how two logic files differ",
+        "merge": "merge two logic files or folders, keeping the faster entry per size",
+        "diff": "show how two logic files or folders differ",
         "doctor": "check the toolchain and the device",
     }
 )

@@ -8,10 +8,10 @@ import os
 from pathlib import Path
 
 from gemmsmith.cli.logic_options import add_dialect, whole_number
-from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Size
-from gemmsmith.formats.tensile.logic import Logic, read_logic
-from gemmsmith.runtime.tables import Pick, Table
+from gemmsmith.formats.tensile.logic import Logic
+from gemmsmith.runtime.tables import Pick
+from gemmsmith.tools.tree_select import Query, select
 
 _RULES = {
     "exact": "the table has this size",
@@ -23,21 +23,25 @@ _RULES = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("logic", metavar="LOGIC_FILE", type=Path)
+    parser.add_argument("logic", metavar="LOGIC", type=Path, help="a logic file, or a folder of them")
     for name, meaning in (("m", "rows of D"), ("n", "columns of D"), ("k", "the length that is summed over")):
         parser.add_argument(name, metavar=name.upper(), type=whole_number, help=meaning)
     parser.add_argument("--batch", type=whole_number, default=1)
     parser.add_argument("--json", action="store_true", help="print the answer as JSON")
     add_dialect(parser)
+    folder = parser.add_argument_group("for a folder that holds several")
+    folder.add_argument("--arch", help="the architecture")
+    folder.add_argument(
+        "--compute-units", type=whole_number, metavar="N", help="the device's (default: the full count)"
+    )
+    folder.add_argument("--problem", default="", metavar="NAME", help="a part of the type's name, as Alik_Bljk_BBS")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    logic = read_logic(arguments.logic, arguments.dialect)
     size = Size(arguments.m, arguments.n, arguments.batch, arguments.k)
-    try:
-        pick = Table(logic, os.environ.get("TENSILE_GRIDBASED_BATCH_EXP", "0") in ("", "0")).select(*size[:4])
-    except InputError as error:
-        raise error.at(arguments.logic) from None
+    fold_batch = os.environ.get("TENSILE_GRIDBASED_BATCH_EXP", "0") in ("", "0")
+    query = Query(size, arguments.arch, arguments.compute_units, arguments.problem, arguments.dialect, fold_batch)
+    path, logic, pick = select(arguments.logic, query)
     timing = (logic.provenance if pick and pick.match == "model" else logic.speed_provenance).get("Timing")
     if arguments.json:
         answer: dict[str, object] = {"solution": None, "name": None, "match": "none", "row": None}
@@ -48,9 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
                 "match": pick.match,
                 "row": pick.row,
             }
-        print(json.dumps(answer | {"library_type": logic.library_type, "timing": timing}, default=str))
+        answer |= {"library_type": logic.library_type, "timing": timing}
+        print(json.dumps(answer | ({"file": path} if path != arguments.logic else {}), default=str))
     else:
         print(_text(logic, pick) if pick else f"no solution for {size}: {_why_none(logic, size)}")
+        if path != arguments.logic:
+            print(f"file: {path} ({logic.library_type})")
         if timing:
             print(f"timing: {timing}")
     return 0

@@ -17,6 +17,14 @@ MAX_LINE = 1 << 20
 _NOT_TEXT = ("the file is not UTF-8 text", "Save it as UTF-8; in a spreadsheet, choose Save As, CSV UTF-8.")
 
 
+def files_in(path: Path) -> list[Path]:
+    """The files under a folder in a fixed order, but for hidden ones and Markdown. A file gives itself."""
+    if not path.is_dir():
+        return [path]
+    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted(file for file in shown if file.is_file() and file.suffix.lower() != ".md")
+
+
 def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
     with _opened(path, "strict") as file:
         text = file.read(limit + 1)

@@ -2,18 +2,42 @@
 
 from __future__ import annotations
 
+import filecmp
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from gemmsmith.formats.tensile.logic import Logic, Row
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import Logic, Row, read_logic
 from gemmsmith.formats.tensile.problem_keys import TYPE_KEYS
 from gemmsmith.formats.tensile.solution_keys import MODELS, identity, parameters_of
 from gemmsmith.tools.speeds import best_rows, incomparable
+from gemmsmith.tools.trees import each, entries, paired
 
 _ITEMS = (
     *("MinimumRequiredVersion", "ScheduleName", "DeviceNames", "IndexOrder", "RangeLogic"),
     *("TileSelectionIndices", "PerfMetric", "Provenance"),
 )
+
+
+def diff_trees(roots: tuple[Path, Path], dialect: Dialect | None) -> dict[str, Any]:
+    """A single file is set beside its partner in the folder, and the folder's other files are left out."""
+    pairs = paired(*(entries(root, dialect) for root in roots))
+    both = [(a.path, b.path) for a, b in pairs if a and b]
+    unlike = [(a, b) for a, b in both if not filecmp.cmp(a, b, shallow=False)]
+    results = zip(unlike, each(partial(diff_files, dialect=dialect), unlike), strict=True)
+    found = {
+        "changed": [{"a": str(a), "b": str(b), **result} for (a, b), result in results if not result["equal"]],
+        "only_in_a": [str(a.path) for a, b in pairs if a and not b and roots[1].is_dir()],
+        "only_in_b": [str(b.path) for a, b in pairs if b and not a and roots[0].is_dir()],
+    }
+    return {"equal": not any(found.values()), "equal_files": len(both) - len(found["changed"]), **found}
+
+
+def diff_files(paths: tuple[Path, Path], dialect: Dialect | None) -> dict[str, Any]:
+    a, b = (read_logic(path, dialect) for path in paths)
+    return diff(a, b) | {"timing": [logic.speed_provenance.get("Timing") for logic in (a, b)]}
 
 
 def diff(a: Logic, b: Logic) -> dict[str, Any]:
@@ -23,7 +47,7 @@ def diff(a: Logic, b: Logic) -> dict[str, Any]:
         obstacle = "the problem types differ"
     rows = best_rows(a), best_rows(b)
     keyed = [[identity(keys) for keys in logic.solutions] for logic in (a, b)]
-    first, second = ({key: position for position, key in enumerate(each)} for each in keyed)
+    first, second = ({key: position for position, key in enumerate(keys)} for keys in keyed)
     changed = []
     for size in sorted(rows[0].keys() & rows[1].keys()):
         old, new = rows[0][size], rows[1][size]
@@ -49,7 +73,7 @@ def diff(a: Logic, b: Logic) -> dict[str, Any]:
 
 def _heading(logic: Logic) -> dict[str, Any]:
     stated = {"Architecture": logic.arch, "CUCount": logic.compute_units, "LibraryType": logic.library_type}
-    untabled = {} if logic.rows else {"ExactLogic": logic.item("ExactLogic") or None}
+    untabled = {} if logic.rows else {name: logic.item(name) or None for name in ("ExactLogic", "Library")}
     heading = stated | {"Dialect": str(logic.dialect)} | {name: logic.item(name) for name in _ITEMS}
     return heading | untabled
 

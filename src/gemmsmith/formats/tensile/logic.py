@@ -1,4 +1,4 @@
-"""Logic files, in the list form and in Lite 5's mapping form. The positions of the list are known here alone."""
+"""Logic files, in the list form and in the mapping forms. The positions of the list are known here alone."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _ITEMS = (
     *("IndexOrder", "ExactLogic", "RangeLogic", "TileSelectionIndices", "PerfMetric", "LibraryType", "Distance"),
 )
 _WRAPPED = {"MinimumRequiredVersion": 0, "Provenance": 0, "TileSelectionIndices": 9}
+_IN_LIBRARY = {"ExactLogic": "table", "IndexOrder": "indexOrder", "Distance": "distance"}  # of the older mapping form
+_BULKY = ("Solutions", "ExactLogic", "RangeLogic", "TileSelectionIndices")
 _CODE_NAMES = {  # of the architectures that gemmsmith itself builds nothing for
     **{"fallback": "hip", "gfx803": "r9nano", "gfx900": "vega10", "gfx906": "vega20", "gfx908": "arcturus"},
     **{"gfx1010": "navi10", "gfx1011": "navi12", "gfx1012": "navi14", "gfx1030": "navi21", "gfx1031": "navi22"},
@@ -64,7 +66,7 @@ class Logic:
     def item(self, name: str) -> Any:
         """An item by its name in the mapping form; None when it is absent."""
         if isinstance(self.data, dict):
-            return self.data.get(name)
+            return self._matching.get(_IN_LIBRARY[name]) if self._holds(name) else self.data.get(name)
         position = _WRAPPED[name] if name in _WRAPPED else _ITEMS.index(name) if name in _ITEMS else len(self.data)
         value = self.data[position] if position < len(self.data) else None
         return value.get(name) if name in _WRAPPED and isinstance(value, dict) else value
@@ -72,7 +74,8 @@ class Logic:
     def changed(self, **items: Any) -> Logic:
         """A copy with other items, named as in the mapping form."""
         if isinstance(self.data, dict):
-            return replace(self, data=self.data | items)
+            inner = {_IN_LIBRARY[name]: items.pop(name) for name in list(items) if self._holds(name)}
+            return replace(self, data=self.data | items | ({"Library": {**self._matching, **inner}} if inner else {}))
         data = list(self.data)
         for name, value in items.items():
             position = _WRAPPED[name] if name in _WRAPPED else _ITEMS.index(name)
@@ -80,11 +83,21 @@ class Logic:
             data[position] = {**(data[position] or {}), name: value} if name in _WRAPPED else value
         return replace(self, data=data)
 
+    @property
+    def _matching(self) -> Keys:
+        """The older mapping form keeps a table under `Library`."""
+        library = self.data.get("Library") if self.data.get("LibraryType") == "Matching" else None
+        return library if isinstance(library, dict) else {}
+
+    def _holds(self, name: str) -> bool:
+        return name in _IN_LIBRARY and bool(self._matching)
+
     @cached_property
     def dialect(self) -> Dialect:
-        if self.forced_dialect or isinstance(self.data, dict):
+        mapping = isinstance(self.data, dict)
+        if self.forced_dialect or (mapping and "Library" not in self.data):
             return self.forced_dialect or Dialect.LITE5
-        typed = ["LibraryType"] if self.item("LibraryType") in LITE_TYPES else []
+        typed = ["LibraryType"] if not mapping and self.item("LibraryType") in LITE_TYPES else []
         return parameters.guess_dialect(self.item("MinimumRequiredVersion"), [*self.item("ProblemType"), *typed])
 
     @property
@@ -101,6 +114,8 @@ class Logic:
     @property
     def library_type(self) -> str:
         """Lite's library type, or Classic's distance."""
+        if isinstance(self.data, dict) and "Library" in self.data:
+            return str((self.item("Distance") or "Euclidean") if self._matching else self.item("LibraryType"))
         stated = self.item("Distance" if self.dialect is Dialect.CLASSIC else "LibraryType")
         return str(stated or "Euclidean")
 
@@ -227,6 +242,21 @@ def parse_logic(text: str, dialect: Dialect | None = None) -> Logic:
     logic = Logic(data, comment, dialect, (text[head[-1].end() + 1 :] if head else text, data))
     _check(logic)
     return logic
+
+
+def parse_heading(text: str, dialect: Dialect | None = None) -> Logic:
+    """The logic without its solutions and tables, which are nearly all of the time that reading takes."""
+    head, *items = f"\n{text}".split("\n- ")
+    if "ScheduleName" in head:  # the mapping form
+        blocks = re.split(r"\n(?=[A-Za-z])", text)
+        short = "\n".join(f"{name}:" if (name := block.partition(":")[0]) in _BULKY else block for block in blocks)
+    else:
+        bulky = [_ITEMS.index(name) for name in _BULKY]
+        short = "\n- ".join([head, *("null" if at in bulky else item for at, item in enumerate(items))])
+    with contextlib.suppress(InputError):
+        return replace(parse_logic(short, dialect), source=None)
+    whole = parse_logic(text, dialect)  # it is laid out in another way, or it is damaged
+    return replace(whole.changed(**dict.fromkeys(_BULKY)), source=None)
 
 
 def logic_text(logic: Logic) -> str:
