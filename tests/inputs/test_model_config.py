@@ -2,12 +2,15 @@ import json
 
 import pytest
 
+from gemmsmith.cli.main import main
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats.workloads.call_fields import fields_of
 from gemmsmith.formats.workloads.projections import spans_of
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.formats.workloads.workload import Reading, read_workload
+from gemmsmith.pipeline.planning.inputs import input_files, read_inputs
+from gemmsmith.pipeline.planning.settings import read_settings
 
 QWEN3 = {
     **{"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"], "torch_dtype": "bfloat16", "vocab_size": 151936},
@@ -92,3 +95,23 @@ def test_tokens_as_people_give_them():
     for wrong in (0, "0..8", "8..1", "1..8,192..x", "1,000", 1.5, None, [], "", range(0)):
         with pytest.raises(InputError, match="tokens"):
             spans_of(wrong)
+
+
+def test_tune_and_inspect_take_a_config_or_a_models_folder(tmp_path, capsys):
+    (tmp_path / "config.json").write_text(json.dumps(QWEN3))
+    (tmp_path / "model.safetensors").write_bytes(b"\0\xff")
+    config = {"tuning": str(tmp_path), "tokens": [1, "16..64"], "tensor_parallel": 2, "dtype": "f16"}
+    settings = read_settings(config)
+    chains = read_inputs(settings, ["gfx942"], input_files(settings)).chains.values()
+    gated = [shape for chain in chains for shape in chain.shapes if shape.problem.gated]
+    assert [(one.case.size.m, one.first_n, one.case.size.n, one.problem.a) for one in gated] == [
+        (12288, 0, 1, T.F16),
+        (12288, 16, 64, T.F16),
+    ]
+    assert main(["inspect", str(tmp_path / "config.json"), "--json", "--tokens", "1..9", "--tensor-parallel", "2"]) == 0
+    first = json.loads(capsys.readouterr().out)["problems"][0]
+    assert (first["m"], first["n"], first["a_type"]) == (3072, "1..9", "bf16")
+
+    (tmp_path / "shapes.csv").write_text("m,n,k\n8,8,8\n")
+    with pytest.raises(InputError, match="give n as a range"):
+        read_inputs(settings, ["gfx942"], [tmp_path / "shapes.csv"])

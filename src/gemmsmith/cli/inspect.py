@@ -14,7 +14,7 @@ import numpy as np
 from tabulate import tabulate
 
 from gemmsmith.cli.logic_options import add_dialect
-from gemmsmith.cli.workload_options import add_order
+from gemmsmith.cli.workload_options import add_model_options, add_order
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Shape
@@ -46,8 +46,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("sizes", type=Path, nargs="?", metavar="SIZES", help="an alternate-format config's size list")
     parser.add_argument("--json", action="store_true", help="print every fact, as JSON")
-    parser.add_argument("--dtype", default="bf16", help="the type of shapes that name none (default: bf16)")
+    parser.add_argument("--dtype", help="the type of shapes that name none (default: bf16)")
     add_order(parser)
+    add_model_options(parser)
     add_dialect(parser)
 
 
@@ -127,7 +128,9 @@ def _logic(arguments: argparse.Namespace) -> Facts:
 
 
 def _workload(arguments: argparse.Namespace) -> Facts:
-    shapes, understood = open_workload(arguments.file, data_type(arguments.dtype), Reading(order=arguments.order))
+    dtype = data_type(arguments.dtype) if arguments.dtype else None
+    reading = Reading(arguments.order, arguments.tokens, arguments.tensor_parallel or 1, dtype)
+    shapes, understood = open_workload(arguments.file, dtype or DataType.BF16, reading)
     shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]))
     if not arguments.json:
         used = {name for row in shown for name, value in row.items() if value and value != "gemm"}
@@ -192,7 +195,7 @@ def _library(arguments: argparse.Namespace) -> Facts:
 _READERS: Mapping[str, Callable[[argparse.Namespace], Facts]] = MappingProxyType(
     {
         **{"config": _config, "sizes": _sizes, "logic": _logic, "solutions": _solutions, "library": _library},
-        **{"benchmark": _benchmark, "shapes": _workload, "log": _workload},
+        **{"benchmark": _benchmark, "shapes": _workload, "log": _workload, "model": _workload},
     }
 )
 

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -99,12 +99,18 @@ def is_model_config(head: Sequence[str]) -> bool:
 
 
 def read_model_config(
-    path: Path, dtype: DataType, tokens: Any = None, tensor_parallel: int = 1, override: DataType | None = None
+    path: Path,
+    dtype: DataType,
+    tokens: Any = None,
+    tensor_parallel: int = 1,
+    override: DataType | None = None,
+    packed: bool = False,
 ) -> list[Shape]:
     """One device's shapes. Their type is `override`, or else the config's, or else `dtype`."""
     spans = spans_of(DEFAULT_TOKENS if tokens is None else tokens)
     try:
-        return shapes_of(_uses(_parsed(path), dtype, tensor_parallel, override, path), spans)
+        uses = _uses(_parsed(path), dtype, tensor_parallel, override, path)
+        return shapes_of((use._replace(projection=replace(use.projection, packed=packed)) for use in uses), spans)
     except InputError as error:
         raise error.at(path) from None
 

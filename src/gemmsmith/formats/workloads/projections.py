@@ -32,6 +32,7 @@ class Projection:
     activation: str = ""  # as a shape CSV spells it
     residual: bool = False
     transposed: bool = False  # the weight is [in, out], as in Transformers' Conv1D
+    packed: bool = False  # the kernels read a copy of the weight, as they do on the host
 
     @property
     def m(self) -> int:
@@ -42,9 +43,10 @@ class Projection:
         return self.m // 2 if self.activation in GATED else self.m
 
     def call(self, tokens: int) -> tuple[ProblemType, Case]:
-        """A transposed weight is multiplied as it lies, which only a plain GEMM does."""
+        """A transposed weight that is not packed is multiplied as it lies, which only a plain GEMM does."""
         fields = {"m": self.m, "n": tokens, "k": self.k, "bias": int(self.bias), "activation": self.activation}
-        fields |= {"beta": int(self.residual)} if self.transposed else {"op": "linear", "residual": int(self.residual)}
+        as_it_lies = self.transposed and not self.packed
+        fields |= {"beta": int(self.residual)} if as_it_lies else {"op": "linear", "residual": int(self.residual)}
         return call_from({name: str(value) for name, value in fields.items()}, self.dtype)
 
 
@@ -89,6 +91,11 @@ def spans_of(tokens: Any) -> list[Span]:
         else:
             spans.append((first, last))
     return spans
+
+
+def spelt(spans: Iterable[Span]) -> str:
+    """As `spans_of` reads them."""
+    return ", ".join(f"{first}..{last}" if first < last else str(first) for first, last in spans)
 
 
 def _span(part: Any) -> Span:

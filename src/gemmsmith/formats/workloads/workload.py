@@ -19,9 +19,10 @@ class Reading:
     """What the user says of a file, where the file does not."""
 
     order: str | None = None  # of a table's M, N and K: blas or torch
-    tokens: str | None = None  # this and the next two are for a model's config
+    tokens: str | None = None  # this and the rest are for a model's config
     tensor_parallel: int = 1
     dtype: DataType | None = None  # in place of the config's own
+    packed: bool = False  # the target's kernels read a copy of each weight
 
 
 def read_workload(path: Path, dtype: DataType, reading: Reading | None = None) -> list[Shape]:
@@ -34,7 +35,8 @@ def open_workload(path: Path, dtype: DataType, reading: Reading | None = None) -
     if kind == "log":
         return Workload(read_log(path))
     if kind == "model":
-        return Workload(read_model_config(path, dtype, reading.tokens, reading.tensor_parallel, reading.dtype))
+        options = reading.tokens, reading.tensor_parallel, reading.dtype, reading.packed
+        return Workload(read_model_config(path, dtype, *options))
     if kind != "shapes":
         raise InputError(f"this is a {kind} file", "Give a shape CSV, a GEMM log or a model's config.", path)
     rows, understood = read_table(path, dtype, reading.order)

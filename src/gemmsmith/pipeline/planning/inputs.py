@@ -82,6 +82,8 @@ def tensile_config(settings: Settings, path: Path) -> Config:
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    if (config := path / "config.json").is_file() and kind_of(config) == "model":  # a model's folder
+        return [config]
     shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
     return sorted(file for file in shown if file.is_file() and file.suffix.lower() != ".md")
 
@@ -102,6 +104,9 @@ def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Input
             workloads.append(path)
     if not inputs.configs and settings.sizes:
         raise InputError("a size list goes with a Tensile config", "Leave it out.", settings.sizes)
+    if (settings.tokens or settings.tensor_parallel > 1) and "model" not in map(kind_of, workloads):
+        remedy = "In a shape CSV, give n as a range such as 1..8192."
+        raise InputError("tokens and tensor_parallel go with a model's config.json", remedy, files[0])
     if not inputs.configs and parse_overrides(settings.global_parameters):
         inputs.notices.append("global parameters have no effect here: they belong to Tensile configs")
     for arch in map(ARCHITECTURES.__getitem__, archs):
@@ -129,7 +134,7 @@ def _add_groups(chains: dict[ProblemType, Chain], config: Config, arch: Arch, se
 
 def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settings: Settings) -> list[str]:
     """Gives the notices. A problem that cannot be computed is named, and stops the run only if it leaves nothing."""
-    shapes = read_workload(path, default_type(arch, settings))
+    shapes = read_workload(path, default_type(arch, settings), settings.reading(arch.name))
     if not shapes:
         raise InputError("the file holds no GEMM", "", path)
     by_problem: dict[ProblemType, list[Shape]] = {}

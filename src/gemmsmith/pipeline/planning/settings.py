@@ -16,6 +16,8 @@ from gemmsmith.families import family_names
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.spelling import nearest
 from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.workloads.projections import spans_of, spelt
+from gemmsmith.formats.workloads.workload import Reading
 
 PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock")
 PROGRAMS = ("c_compiler", "prebuilt_client")
@@ -30,6 +32,8 @@ class Settings:
     tuning: list[str]
     sizes: str | None
     dtype: str | None
+    tokens: str | None
+    tensor_parallel: int
     global_parameters: list[str]
     sections: str
     outdir: str
@@ -75,6 +79,10 @@ class Settings:
         """Whether hipblaslt-bench tunes the log, so that nothing of ours is built."""
         return (self.quicktune or {}).get("engine") == "hipblaslt"
 
+    def reading(self, arch: str) -> Reading:
+        dtype = DataType.named(self.dtype) if self.dtype else None
+        return Reading(tokens=self.tokens, tensor_parallel=self.tensor_parallel, dtype=dtype, packed=arch == "host")
+
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
     """Checks a config, which may leave out any key, against the schema."""
@@ -92,6 +100,7 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
         "families": [name.lower() for name in _listed(values["families"])],
         "global_parameters": [overrides] if isinstance(overrides, str) else overrides,
         "dtype": values["dtype"] and str(DataType.named(values["dtype"])),
+        "tokens": None if values["tokens"] is None else spelt(spans_of(values["tokens"])),
         "outdir": str(Path(str(values["outdir"])).expanduser()),
     }
     settings = Settings(**values)

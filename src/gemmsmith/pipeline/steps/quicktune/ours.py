@@ -33,7 +33,8 @@ BASELINE = "default"  # the vendor's library does not say which kernel it chose
 def time_problems(step: Step[Quicktuning]) -> list[Row]:
     ((name, machine),) = step.settings.machines.items()
     arch, master, config = architecture(name), read_library(*step.input.library), step.settings.config
-    read = (shape for path in input_files(config) for shape in read_workload(path, default_type(arch, config)))
+    dtype = default_type(arch, config)
+    read = (shape for path in input_files(config) for shape in read_workload(path, dtype, config.reading(name)))
     shapes = [replace(shape, problem=shape.problem.encoded(arch.fnuz)) for shape in read]
     winners = {(chain.problem, best.case): best for chain in step.chains() for best in chain.chosen.rows.unpacked()}
     indices = {(k.problem, k.solution.name): at for at, k in enumerate(k for t in master.tables for k in t.kernels)}
