@@ -5,6 +5,7 @@ arch: auto # the GPU found, else host; several names are separated by commas
 tuning: null # Tensile configs, shape CSVs, GEMM logs or models' configs, or a folder; null is examples/shapes.csv
 sizes: null # the size list of a config in Tensile's alternate format
 dtype: auto # for shapes that name no type: bf16, or f32 on the host
+order: auto # of a table's M, N and K: blas (n counts tokens), or torch (M does)
 tokens: auto # for a model's config.json: counts and ranges, with commas; auto is 1..8192
 tensor_parallel: 1 # for a model's config.json: the devices that share each layer
 global_parameters: [] # KEY=VALUE, over a Tensile config's own

@@ -21,6 +21,7 @@ properties:
   tuning: { type: [string, number, array, "null"], items: { type: string }, description: a path or a list of paths }
   sizes: { $ref: "#/$defs/path" }
   dtype: { type: string, description: "auto or a type, such as bf16" }
+  order: { enum: [auto, blas, torch], description: "auto, blas or torch" }
   tokens: { type: [string, integer, array], description: "auto, or counts and ranges such as 1..8192" }
   tensor_parallel: { type: integer, minimum: 1, description: a whole number above 0 }
   global_parameters: { type: [string, array], items: { type: string }, description: a list of KEY=VALUE }

@@ -5,16 +5,18 @@ from __future__ import annotations
 import argparse
 import json
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
-from gemmsmith.core.datatype import DataType
+from gemmsmith.cli.workload_options import add_reading, reading_of
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.problem import Shape
-from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.formats.workloads.kinds import kind_of
+from gemmsmith.formats.workloads.workload import Reading, open_workload
 from gemmsmith.peers import PEER_NAMES
 from gemmsmith.peers.compare import COUNTS, Row, drawn, race, summary
 from gemmsmith.pipeline.tree import OutputTree
@@ -25,7 +27,6 @@ from gemmsmith.runtime.library import Library, load
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", type=Path, metavar="OUT", help="the output folder of a finished run")
     parser.add_argument("--shapes", type=Path, metavar="CSV", help="a shape CSV or log (default: the tuned shapes)")
-    parser.add_argument("--dtype", help="for shapes that name none (default: the library's)")
     parser.add_argument("--arch", help="which one, if the library holds several")
     parser.add_argument("-d", "--device", type=int, default=0, help="the GPU's ordinal")
     parser.add_argument("--peer", choices=PEER_NAMES, help="whom to race (default: what ran each shape)")
@@ -34,13 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--heuristics", action="store_true", help="NVIDIA: also time cuBLASLt's best candidate")
     parser.add_argument("--warm", action="store_true", help="host: keep the operands in the cache")
     parser.add_argument("--json", action="store_true", help="print JSON, as in OUT/compare.json")
+    add_reading(parser, "the library's")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.counts < 1:
         raise InputError(f"--counts is {arguments.counts}", "Give 1 or more.")
     library, tree = load(arguments.out, arguments.arch, arguments.device), OutputTree(arguments.out)
-    shapes = _shapes(library, arguments.shapes or tree.workload, arguments.dtype, tuned=not arguments.shapes)
+    shapes = _shapes(library, arguments.shapes or tree.workload, reading_of(arguments), tuned=not arguments.shapes)
     seed = random.randrange(10**6) if arguments.seed is None else arguments.seed
     draw = random.Random(seed)
     sized = [one for shape in shapes for one in drawn(shape, arguments.counts, draw)]
@@ -54,11 +56,14 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if result["geomean"] and all(row["ours_us"] for row in result["shapes"]) else 1
 
 
-def _shapes(library: Library, path: Path, dtype: str | None, tuned: bool) -> Sequence[Shape]:
+def _shapes(library: Library, path: Path, reading: Reading, tuned: bool) -> Sequence[Shape]:
     """The tuned shapes of a folder with several architectures include those of the others, which are left out."""
     if tuned and not path.exists():
         raise InputError("the run lists no tuned shapes", "Name some with --shapes.", path.parent)
-    shapes = read_workload(path, DataType.named(dtype) if dtype else library.problems[0].mac_a)
+    reading.require_use([] if tuned else [kind_of(path)])
+    shapes, understood = open_workload(path, reading.dtype or library.problems[0].mac_a, reading)
+    if understood and not tuned:
+        print(understood, file=sys.stderr)
     return [shape for shape in shapes if shape.problem in library.problems] or shapes if tuned else shapes
 
 

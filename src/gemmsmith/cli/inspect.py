@@ -14,7 +14,7 @@ import numpy as np
 from tabulate import tabulate
 
 from gemmsmith.cli.logic_options import add_dialect
-from gemmsmith.cli.workload_options import add_model_options, add_order
+from gemmsmith.cli.workload_options import add_reading, reading_of
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Shape
@@ -30,8 +30,7 @@ from gemmsmith.formats.text import files_in
 from gemmsmith.formats.workloads.call_fields import fields_of
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.operations import columns_of, tokens_of
-from gemmsmith.formats.workloads.words import data_type
-from gemmsmith.formats.workloads.workload import Reading, open_workload
+from gemmsmith.formats.workloads.workload import open_workload
 from gemmsmith.tools.trees import each
 
 Facts = dict[str, Any]
@@ -41,20 +40,17 @@ _LISTED = ("file", "kind", "arch", "compute_units", "problem", "library_type", "
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a config, logic file, table or log, or a folder of them"
-    )
+    parser.add_argument("file", type=Path, metavar="FILE", help="any file that gemmsmith reads, or a folder of them")
     parser.add_argument("sizes", type=Path, nargs="?", metavar="SIZES", help="an alternate-format config's size list")
     parser.add_argument("--json", action="store_true", help="print every fact, as JSON")
-    parser.add_argument("--dtype", help="the type of shapes that name none (default: bf16)")
-    add_order(parser)
-    add_model_options(parser)
     add_dialect(parser)
+    add_reading(parser, "bf16")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.file.is_dir():
         facts = _facts(arguments)
+        reading_of(arguments).require_use([facts["kind"]])
         print(json.dumps(facts) if arguments.json else _text(facts))
         return 0
     if arguments.sizes:
@@ -128,9 +124,8 @@ def _logic(arguments: argparse.Namespace) -> Facts:
 
 
 def _workload(arguments: argparse.Namespace) -> Facts:
-    dtype = data_type(arguments.dtype) if arguments.dtype else None
-    reading = Reading(arguments.order, arguments.tokens, arguments.tensor_parallel or 1, dtype)
-    shapes, understood = open_workload(arguments.file, dtype or DataType.BF16, reading)
+    reading = reading_of(arguments)
+    shapes, understood = open_workload(arguments.file, reading.dtype or DataType.BF16, reading)
     shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]))
     if not arguments.json:
         used = {name for row in shown for name, value in row.items() if value and value != "gemm"}

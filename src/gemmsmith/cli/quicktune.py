@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from gemmsmith.cli.workflow import add_options, run_workflow
+from gemmsmith.cli.workload_options import KEYS, add_reading
 from gemmsmith.core.errors import GemmsmithError, InputError
 from gemmsmith.pipeline.steps.quicktune.results import read_rows
 from gemmsmith.pipeline.tree import OutputTree
@@ -18,7 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", type=Path, metavar="LOG", help="a GEMM log or a shape CSV")
     parser.add_argument("out", type=Path, metavar="OUT", help="the output folder")
     parser.add_argument("--engine", choices=("gemmsmith", "hipblaslt"), default="gemmsmith", help="whose kernels")
-    parser.add_argument("--dtype", help="for shapes that name no type")
     parser.add_argument("--device", "-d", help="a GPU's ordinal")
     ours = parser.add_argument_group("--engine gemmsmith")
     ours.add_argument("--budget", type=float, metavar="SECONDS", help="of device time, for the search")
@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     bench.add_argument("--iters", type=int, metavar="N", help="timed calls (default: by the size)")
     bench.add_argument("--swizzleA", action="store_true", default=None, help="for the problems with transA T")
     bench.add_argument("--timeout", type=float, metavar="SECONDS", help="of one run of the bench (default: 3600)")
+    add_reading(parser, "bf16, or f32 on the host")
     add_options(parser)
 
 
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name in _OURS if arguments.engine == "hipblaslt" else _OF_THE_BENCH:
         if name in given:
             raise InputError(f"--{name} does not go with --engine {arguments.engine}", "Leave it out.")
-    config = {name: given.get(name) for name in ("dtype", "device", *_OURS)}
+    config = {name: given.get(name) for name in (*KEYS, "device", *_OURS)}
     options = {name: given[name] for name in ("engine", *_OF_THE_BENCH) if name in given}
     status = run_workflow(arguments, arguments.out, config | {"tuning": [str(arguments.log)], "quicktune": options})
     if status or arguments.dry_run:

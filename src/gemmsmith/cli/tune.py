@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from gemmsmith import __version__
 from gemmsmith.cli.workflow import add_options, run_workflow
-from gemmsmith.cli.workload_options import add_model_options
+from gemmsmith.cli.workload_options import KEYS, add_reading
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats.tensile.config_globals import parse_overrides
 
@@ -35,11 +35,10 @@ _CODE_OBJECT_VERSIONS = MappingProxyType({"default": None, "4": 4, "v4": 4, "5":
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "input", type=Path, help="a shape CSV, GEMM log, Tensile config, model's config.json, or folder"
+        "input", type=Path, help="a shape CSV, GEMM log, model's config.json or Tensile config, or a folder"
     )
     parser.add_argument("sizes", type=Path, nargs="?", help="the size list of a config in the alternate format")
     parser.add_argument("out", type=Path, help="the output folder")
-    parser.add_argument("--dtype", help="for shapes that name no type (default: bf16, or f32 on the host)")
     parser.add_argument("--search", choices=("auto", "guided", "exhaustive"))
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="of device time, for the whole run")
     parser.add_argument("--tolerance", type=float, help="how much slower a size may run, for fewer kernels")
@@ -49,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--all-sections", action="store_true", help="go on to a library, whatever sections a config has"
     )
     parser.add_argument("--dialect", choices=("classic", "lite", "lite5"), help="of the config and the logic files")
-    add_model_options(parser)
+    add_reading(parser, "bf16, or f32 on the host")
     add_options(parser)
     tensile = parser.add_argument_group("Tensile's flags")
     tensile.add_argument("--alternate-format", action="store_true", help="a base config, and perhaps a size list")
@@ -81,8 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
     for flag, reason in NO_EFFECT.items():
         if getattr(arguments, flag[2:].replace("-", "_")) is not None:
             log.warning("%s has no effect: %s", flag, reason)
-    plain = ["sizes", "dtype", "search", "budget", "tolerance", "max_kernels", "families", "dialect", "no_cache"]
-    plain += ["device", "c_compiler", "library_format", "client_lock", "global_parameters", "tokens", "tensor_parallel"]
+    plain = [*KEYS, "sizes", "search", "budget", "tolerance", "max_kernels", "families", "dialect", "no_cache"]
+    plain += ["device", "c_compiler", "library_format", "client_lock", "global_parameters"]
     config = {name: getattr(arguments, name) for name in plain} | {
         "tuning": [str(arguments.input)],
         "sections": "all" if arguments.all_sections else "config",

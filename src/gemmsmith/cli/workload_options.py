@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import argparse
 
+from gemmsmith.formats.workloads.projections import DEFAULT_TOKENS
+from gemmsmith.formats.workloads.words import data_type
+from gemmsmith.formats.workloads.workload import Reading
 
-def add_order(parser: argparse.ArgumentParser) -> None:
+KEYS = ("dtype", "order", "tokens", "tensor_parallel")  # of the workflow's config
+
+
+def add_reading(parser: argparse.ArgumentParser, default_type: str) -> None:
+    group = parser.add_argument_group("reading shapes")
+    group.add_argument("--dtype", help=f"for shapes that name no type (default: {default_type}), or for a model")
     meaning = "of a table's M, N and K. blas, the default: n counts tokens. torch: M does, as in x[M, K] @ w[N, K].T"
-    parser.add_argument("--order", type=str.lower, choices=("blas", "torch"), help=meaning)
+    group.add_argument("--order", type=str.lower, choices=("blas", "torch"), help=meaning)
+    group.add_argument("--tokens", metavar="RANGE", help=f"for a model's config.json (default: {DEFAULT_TOKENS})")
+    meaning = "the count of devices that share each of that model's layers"
+    group.add_argument("--tensor-parallel", type=_devices, metavar="N", help=meaning)
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("for a Hugging Face model's config.json")
-    group.add_argument("--tokens", metavar="RANGE", help="counts and ranges, with commas (default: 1..8192)")
-    group.add_argument("--tensor-parallel", type=_devices, metavar="N", help="take the shapes of one device of N")
+def reading_of(arguments: argparse.Namespace) -> Reading:
+    dtype = data_type(arguments.dtype) if arguments.dtype else None
+    return Reading(arguments.order, arguments.tokens, arguments.tensor_parallel or 1, dtype)
 
 
 def _devices(text: str) -> int:

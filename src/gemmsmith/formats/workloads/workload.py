@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,6 +24,16 @@ class Reading:
     tensor_parallel: int = 1
     dtype: DataType | None = None  # in place of the config's own
     packed: bool = False  # the target's kernels read a copy of each weight
+
+    def require_use(self, kinds: Iterable[str]) -> None:
+        """An option that applies to none of the files would be dropped in silence."""
+        for_a_model = self.tokens or self.tensor_parallel > 1
+        found = set(kinds if self.order or for_a_model else ())
+        if self.order and "shapes" not in found:
+            raise InputError("--order is for a table of shapes", "Leave it out: this input states its own order.")
+        if for_a_model and "model" not in found:
+            remedy = "In a shape CSV, give n as a range, such as 1..8192."
+            raise InputError("--tokens and --tensor-parallel are for a model's config.json", remedy)
 
 
 def read_workload(path: Path, dtype: DataType, reading: Reading | None = None) -> list[Shape]:

@@ -20,8 +20,9 @@ from gemmsmith.formats.tensile.config_globals import parse_overrides
 from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.tensile.logic import Logic, find_logic_files, read_logic
 from gemmsmith.formats.tensile.problem_keys import problem_name
+from gemmsmith.formats.text import files_in
 from gemmsmith.formats.workloads.kinds import kind_of
-from gemmsmith.formats.workloads.workload import read_workload
+from gemmsmith.formats.workloads.workload import open_workload
 from gemmsmith.pipeline.planning.chain import Chain
 from gemmsmith.pipeline.planning.settings import Settings
 from gemmsmith.pipeline.planning.toolchain import wanted_families
@@ -62,8 +63,12 @@ def input_files(settings: Settings) -> list[Path]:
 
 
 def read_inputs(settings: Settings, archs: list[str], files: Sequence[Path]) -> Inputs:
+    reading = settings.reading()
+    reading.require_use(map(kind_of, files))
     if settings.drives_bench:
-        return Inputs([])
+        dtype = reading.dtype or DataType.BF16
+        tables = [open_workload(path, dtype, reading) for path in files if kind_of(path) == "shapes"]
+        return Inputs([], notices=[table.understood for table in tables])
     inputs = _existing(settings, archs, files) if settings.logic else _tuned(settings, archs, files)
     if len(inputs.chains) > MOST_CHAINS:
         raise InputError(f"the input asks for {len(inputs.chains)} logic files", f"The limit is {MOST_CHAINS} a run.")
@@ -80,12 +85,8 @@ def tensile_config(settings: Settings, path: Path) -> Config:
 
 
 def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    if (config := path / "config.json").is_file() and kind_of(config) == "model":  # a model's folder
-        return [config]
-    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-    return sorted(file for file in shown if file.is_file() and file.suffix.lower() != ".md")
+    of_a_model = (config := path / "config.json").is_file() and kind_of(config) == "model"
+    return [config] if of_a_model else files_in(path)
 
 
 def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Inputs:
@@ -104,9 +105,6 @@ def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Input
             workloads.append(path)
     if not inputs.configs and settings.sizes:
         raise InputError("a size list goes with a Tensile config", "Leave it out.", settings.sizes)
-    if (settings.tokens or settings.tensor_parallel > 1) and "model" not in map(kind_of, workloads):
-        remedy = "In a shape CSV, give n as a range such as 1..8192."
-        raise InputError("tokens and tensor_parallel go with a model's config.json", remedy, files[0])
     if not inputs.configs and parse_overrides(settings.global_parameters):
         inputs.notices.append("global parameters have no effect here: they belong to Tensile configs")
     for arch in map(ARCHITECTURES.__getitem__, archs):
@@ -134,7 +132,7 @@ def _add_groups(chains: dict[ProblemType, Chain], config: Config, arch: Arch, se
 
 def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settings: Settings) -> list[str]:
     """Gives the notices. A problem that cannot be computed is named, and stops the run only if it leaves nothing."""
-    shapes = read_workload(path, default_type(arch, settings), settings.reading(arch.name))
+    shapes, understood = open_workload(path, default_type(arch, settings), settings.reading(arch.name))
     if not shapes:
         raise InputError("the file holds no GEMM", "", path)
     by_problem: dict[ProblemType, list[Shape]] = {}
@@ -149,7 +147,8 @@ def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settin
             chains.setdefault(problem, Chain(arch.name, problem, problem_name(problem))).shapes.extend(own)
     if sum(refused.values()) == len(shapes):
         raise UnsupportedError(next(iter(refused)), "Name another target with --arch.", path)
-    return [f"{path}: NOT TUNED, {count} of {len(shapes)} shapes: {reason}" for reason, count in refused.items()]
+    notices = [f"{path}: NOT TUNED, {count} of {len(shapes)} shapes: {reason}" for reason, count in refused.items()]
+    return [understood, *notices] if understood else notices
 
 
 def _refusal(problem: ProblemType, arch: Arch, settings: Settings) -> str | None:

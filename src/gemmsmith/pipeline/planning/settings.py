@@ -17,6 +17,7 @@ from gemmsmith.formats import yaml_io
 from gemmsmith.formats.spelling import nearest
 from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.workloads.projections import spans_of, spelt
+from gemmsmith.formats.workloads.words import data_type
 from gemmsmith.formats.workloads.workload import Reading
 
 PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock")
@@ -32,6 +33,7 @@ class Settings:
     tuning: list[str]
     sizes: str | None
     dtype: str | None
+    order: str | None
     tokens: str | None
     tensor_parallel: int
     global_parameters: list[str]
@@ -79,9 +81,9 @@ class Settings:
         """Whether hipblaslt-bench tunes the log, so that nothing of ours is built."""
         return (self.quicktune or {}).get("engine") == "hipblaslt"
 
-    def reading(self, arch: str) -> Reading:
+    def reading(self, arch: str = "") -> Reading:
         dtype = DataType.named(self.dtype) if self.dtype else None
-        return Reading(tokens=self.tokens, tensor_parallel=self.tensor_parallel, dtype=dtype, packed=arch == "host")
+        return Reading(self.order, self.tokens, self.tensor_parallel, dtype, packed=arch == "host")
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
@@ -99,7 +101,7 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
         "tuning": _tuning(values["tuning"], values["logic"]),
         "families": [name.lower() for name in _listed(values["families"])],
         "global_parameters": [overrides] if isinstance(overrides, str) else overrides,
-        "dtype": values["dtype"] and str(DataType.named(values["dtype"])),
+        "dtype": values["dtype"] and str(data_type(values["dtype"])),
         "tokens": None if values["tokens"] is None else spelt(spans_of(values["tokens"])),
         "outdir": str(Path(str(values["outdir"])).expanduser()),
     }

@@ -52,7 +52,7 @@ def time_problems(step: Step[Quicktuning]) -> list[Row]:
     options = Options(**given, device=settings.device[0] if settings.device else None)
     counts: Counter[Command] = Counter()
     for path in input_files(settings):
-        counts.update(read_commands(path, DataType.named(settings.dtype or "bf16")))
+        counts.update(read_commands(path, DataType.named(settings.dtype or "bf16"), settings.reading()))
     if not (program := shutil.which(PROGRAM)):
         raise ToolchainError(f"{PROGRAM} is not on PATH. Add its folder, or use --engine gemmsmith.")
     build = program, Path(program).stat().st_mtime_ns  # an index holds for one build of the library alone
