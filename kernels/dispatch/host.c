@@ -12,7 +12,13 @@ static double predicted(const model *t, double m, double n, double batch, double
 static const solution *host_tuned(const table *t, const gemmsmith_call *call) {
     const int64_t key[] = {call->m, call->n, call->batch, call->k};
     const row *exact = find_row(t, key, 4);
-    return exact ? t->solution + exact->solution : NULL;
+    if (exact) return t->solution + exact->solution;
+    for (size_t at = 0; at < t->intervals; at++) {
+        const interval *i = t->interval + at;
+        if (i->m == call->m && i->k == call->k && i->batch == call->batch && i->first <= call->n && call->n <= i->last)
+            return t->solution + i->solution;
+    }
+    return NULL;
 }
 
 static const solution *host_choice(const table *t, const gemmsmith_call *call) {

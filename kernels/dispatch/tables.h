@@ -58,16 +58,22 @@ typedef struct {
     const launch *launch;
 } row;
 
+/* Every N from the first to the last was tuned. */
+typedef struct {
+    int64_t m, batch, k, first, last, solution;
+} interval;
+
 enum { HOST, CUDA, HIP };
 enum { F32, F64, I32 };
 
 typedef struct {
     int backend, trans_a, trans_b, use_beta, bias, last_activation, scales, scalar;
     int vector_bytes, compute_units; /* as the runtime counts them */
-    size_t workspace, objects, solutions, rows;
+    size_t workspace, objects, solutions, rows, intervals;
     const object *object;
     const solution *solution; /* the last serves any size */
     const row *row;
+    const interval *interval; /* the host's alone */
 } table;
 
 /* A table that gemmsmith_matmul may pick. They are listed best first, and the last is empty. */

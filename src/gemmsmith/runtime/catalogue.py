@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from operator import attrgetter
 
 from gemmsmith.core.arch import DeviceInfo
@@ -13,6 +12,7 @@ from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.families import launcher, require_launchable
 from gemmsmith.formats.own.library import REBUILD, Master, Table
+from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.tensile.logic import Row, new_logic
 from gemmsmith.runtime import tables
 from gemmsmith.runtime.selection import Selector, model_of
@@ -28,14 +28,24 @@ class _Choice:
         rows = sorted(table.rows, key=lambda row: row.speed)  # the fastest of a repeated size comes last, and stays
         self.exact = {Size(*row.size).full(table.problem): row.position for row in rows}
         self.sizes = {Size(*row.size)[:4]: row.position for row in rows}
+        self.intervals = Intervals.of(table.models)
         self._selector = Selector(self.sizes, [model_of(keys, compute_units) for keys in table.models])
 
+    def tuned(self, size: Size) -> bool:
+        return size[:4] in self.sizes or self.intervals.find(*size[:4]) is not None
+
     def ranked(self, size: Size) -> Iterator[Kernel]:
-        first: Iterable[int] = [self.exact[size]] if size in self.exact else []
+        return map(self.table.kernels.__getitem__, self._positions(size))
+
+    def _positions(self, size: Size) -> Iterator[int]:
         if self.general:
-            first = (pick.position for pick in self._tensile_rule.ranked(*size[:4]))
-        positions = chain(first, self._selector.ranked(*size[:4]), [len(self.table.kernels) - 1])
-        return (self.table.kernels[position] for position in positions)
+            yield from (pick.position for pick in self._tensile_rule.ranked(*size[:4]))
+        elif size[:4] in self.sizes:
+            yield self.exact.get(size, self.sizes[size[:4]])
+        if interval := self.intervals.find(*size[:4]):
+            yield interval.position
+        yield from self._selector.ranked(*size[:4])
+        yield len(self.table.kernels) - 1
 
     @cached_property
     def _tensile_rule(self) -> tables.Table:
@@ -65,14 +75,19 @@ class Catalogue:
         self.problems = tuple(self._choices)
 
     def tuned(self, problem: ProblemType, size: Size) -> bool:
-        return any(size[:4] in choice.sizes for choice in self._choices.get(problem, ()))
+        """Whether the size was tuned, itself or within a range."""
+        return any(choice.tuned(size) for choice in self._choices.get(problem, ()))
+
+    def intervals(self, problem: ProblemType, m: int, k: int, batch: int = 1) -> list[Interval]:
+        """The tuned intervals of N, in order. One kernel serves each, save at sizes that were tuned themselves."""
+        return sorted(one for choice in self._choices.get(problem, ()) for one in choice.intervals.along(m, batch, k))
 
     def select(self, problem: ProblemType, call: Call) -> Kernel:
         """The best kernel whose predicates allow the call. Only the alignment of its addresses is looked at."""
         if problem not in self._choices:
             raise UnsupportedError("the library has no kernels for this problem type", "Tune it, and load the result.")
         choices = self._choices[problem]
-        exact = [each for each in choices if call.size[:4] in each.sizes]
+        exact = [each for each in choices if each.tuned(call.size)]
         choice = min(exact, key=attrgetter("general")) if exact else max(choices, key=attrgetter("general"))
         reason = None
         for kernel in choice.ranked(call.size):

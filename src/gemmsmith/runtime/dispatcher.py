@@ -18,6 +18,7 @@ from gemmsmith.devices import cuda, hip
 from gemmsmith.devices.host import VECTOR_BYTES
 from gemmsmith.families.host import launch as host
 from gemmsmith.formats.own.library import Master, Table
+from gemmsmith.formats.tensile.intervals import Intervals
 from gemmsmith.runtime.c_interface import TYPES, choices, interface_files, template
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.recording import Hole, Recorded, marked_call, record, scalar_code
@@ -98,14 +99,15 @@ class _Table:
         table, problem, add = self._table, self._table.problem, self._arrays.add
         objects = list(map(_object, self._objects))
         solutions, rows = list(map(self._solution, table.kernels, table.models)), self._rows()
+        intervals = list(Intervals.of(table.models)) if self._arch.backend == "host" else []
         paired = self._arch.backend == "hip" and self._arch.wavefront == 32
         return [
             *(self._arch.backend.upper(), problem.trans_a, problem.trans_b, problem.use_beta, problem.bias),
             int(problem.activations[-1]),
             *(bool(problem.scale_ab), {"f": "F32", "d": "F64", "i": "I32"}[scalar_code(problem)]),
             *(VECTOR_BYTES.get(table.isa, 0), self._info.compute_units >> paired, self._workspace),
-            *(len(objects), len(solutions), len(rows)),
-            *(add("object", objects), add("solution", solutions), add("row", rows)),
+            *(len(objects), len(solutions), len(rows), len(intervals)),
+            *(add("object", objects), add("solution", solutions), add("row", rows), add("interval", intervals)),
         ]
 
     def _solution(self, kernel: Kernel, keys: Any) -> list[Any]:

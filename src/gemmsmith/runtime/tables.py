@@ -14,6 +14,7 @@ import numpy as np
 
 from gemmsmith.core.arch import ARCHITECTURES
 from gemmsmith.core.errors import InputError, UnsupportedError
+from gemmsmith.formats.tensile.intervals import Intervals
 from gemmsmith.formats.tensile.logic import Logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.formats.tensile.values import Keys, is_whole, positives, whole, wrong_value
@@ -51,7 +52,7 @@ DISTANCES = MappingProxyType(
 
 class Pick(NamedTuple):
     position: int  # in the logic's solutions
-    match: str  # "exact", "nearest", "grid", "tile" or "model"
+    match: str  # "exact", "interval", "nearest", "grid", "tile" or "model"
     row: Key | None = None  # the size in the table that decided it
 
 
@@ -64,6 +65,7 @@ class Table:
         self._logic, self._fold_batch = logic, fold_batch
         self._rows = sorted(logic.rows, key=lambda row: (row.size[:4], -row.speed))
         self._keys = np.array([row.size[:4] for row in self._rows], float).reshape(-1, 4)
+        self._intervals = Intervals.of(logic.solutions)
         self._exact = {row.size[:4]: row.position for row in reversed(self._rows)}
 
     def select(self, m: int, n: int, batch: int, k: int) -> Pick | None:
@@ -83,6 +85,8 @@ class Table:
         ours = any(keys.get("KernelFamily") for keys in solutions)
         if kind == "Equality" or ours:
             yield from self._picks(np.flatnonzero((self._keys == size).all(axis=1)), size, "exact")
+        if interval := self._intervals.find(*size):
+            yield Pick(interval.position, "interval")
         if not ours:
             if kind == "GridBased":
                 yield from self._grid(size)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.formats.tensile.dialect import Dialect, version_numbers
+from gemmsmith.formats.tensile.intervals import Intervals
 from gemmsmith.formats.tensile.logic import Logic, Row
 from gemmsmith.formats.tensile.solution_keys import MODELS, identity
 from gemmsmith.formats.tensile.values import Keys
@@ -34,15 +35,19 @@ def merge(a: Logic, b: Logic, prefer: int | None = None) -> Merged:
     if a.library_type != b.library_type:
         notes.append(f"the library type is {base.library_type}, though the other file's is {other.library_type}")
     rows = _chosen_rows(base, other, obstacle, prefer is not None)
+    winner = "first" if prefer is None else "preferred"
     ranged = 0 if base.item("RangeLogic") or not other.item("RangeLogic") else 1
     if base.item("RangeLogic") and other.item("RangeLogic") and base.item("RangeLogic") != other.item("RangeLogic"):
-        notes.append(
-            "both files have range logic; that of the " + ("preferred" if prefer is not None else "first") + " is kept"
-        )
+        notes.append(f"both files have range logic; that of the {winner} is kept")
     files = base, other
-    used = [{row.position for side, row in rows if side == own} | _kept(files[own], own == ranged) for own in (0, 1)]
+    intervals = [(side, one) for side in (0, 1) for one in Intervals.of(files[side].solutions)]
+    served = [*rows, *intervals]
+    used = [{one.position for side, one in served if side == own} | _kept(files[own], own == ranged) for own in (0, 1)]
     solutions, positions = _pooled(base, other, used, notes)
-    logic = base.changed(Solutions=solutions)
+    joined = Intervals(one._replace(position=positions[side][one.position]) for side, one in intervals)
+    if sum(one.last + 1 - one.first for one in joined) < sum(one.last + 1 - one.first for _, one in intervals):
+        notes.append(f"where both files have an interval of N, that of the {winner} is kept")
+    logic = base.changed(Solutions=joined.stored_in(solutions))
     if rows:
         logic = logic.with_rows(row._replace(position=positions[side][row.position]) for side, row in rows)
     if tree := files[ranged].item("RangeLogic"):

@@ -20,7 +20,7 @@ MODELS = ("Ideals", "LinearModel", "TileModel")
 # Keys that say what a solution is called or how it fared, and not what it does.
 LABELS = frozenset(
     (
-        *("SolutionIndex", "SolutionUID", "SolutionNameMin", "KernelNameMin", "BaseName", "ProblemType"),
+        *("SolutionIndex", "SolutionUID", "SolutionNameMin", "KernelNameMin", "BaseName", "ProblemType", "Intervals"),
         *MODELS,
     )
 )
