@@ -17,5 +17,6 @@ set-resources:
   run_benchmarks: &benchmark
     mem_mb: 4000
     # slurm_partition: gpu
+  check_winners: *benchmark
   run_summations: *benchmark
   check_library: *benchmark

@@ -49,5 +49,6 @@ def test_a_run_completes_and_survives_a_cancelled_job(tmp_path, kernel_cache, ar
         ("COMPLETED", "compile_kernels", False),
         ("CANCELLED", "run_benchmarks", gpu),
         ("COMPLETED", "run_benchmarks", gpu),
+        ("COMPLETED", "check_winners", gpu),
         ("COMPLETED", "run_summations", gpu),
     }

@@ -27,6 +27,35 @@ rule run_benchmarks:
         "../scripts/run_benchmarks.py"
 
 
+rule check_winners:
+    """The smallest kernel set within the tolerance, of kernels that are right at their edge sizes."""
+    input:
+        unpack(settings_files(kinds.Selecting)),
+        toolchain=made("toolchain"),
+        space=made("space"),
+        generated=made("generated"),
+        compiled=made("compiled"),
+        timed=made("timed"),
+    output:
+        checked=CHAIN.checked,
+    log:
+        OUT.log("check_winners", "{stem}"),
+    params:
+        settings=settings(kinds.Selecting),
+        lib=beside("lib"),
+        journal=journal,
+    priority: 1
+    threads: benchmark_threads
+    resources:
+        device=devices,
+        gpu=gpus,
+        slurm_extra=whole_node,
+    conda:
+        ENV
+    script:
+        "../scripts/check_winners.py"
+
+
 rule collect_benchmarks:
     """Every round's times, in Tensile's CSV layout."""
     input:
@@ -36,6 +65,7 @@ rule collect_benchmarks:
         generated=made("generated"),
         compiled=made("compiled"),
         timed=made("timed"),
+        checked=made("checked"),
     output:
         benchmark=CHAIN.benchmark,
     log:
@@ -51,12 +81,13 @@ rule collect_benchmarks:
 
 
 rule select_solutions:
-    """The winner of each size, tile-aware selection, and the smallest kernel set."""
+    """The logic file of the checked winners, with tile-aware selection."""
     input:
         unpack(settings_files(kinds.Selecting)),
         toolchain=made("toolchain"),
         space=made("space"),
         timed=made("timed"),
+        checked=made("checked"),
     output:
         logic=CHAIN.logic,
         chosen=CHAIN.chosen,

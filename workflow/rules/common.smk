@@ -94,6 +94,10 @@ def finals(wildcards):
     return RUN.plan.finals
 
 
+def sweeps(wildcards):
+    return [OUT.chain(path.stem).swept for path in RUN.plan.finals]
+
+
 def analysis_if_wanted(wildcards):
     return [OUT.analysed] * bool(RUN.plan.outline.analysed)
 

@@ -3,6 +3,7 @@ rule build_library:
     input:
         unpack(settings_files(kinds.Building)),
         finals=finals,
+        swept=sweeps,
         analysed=analysis_if_wanted,
         toolchains=toolchains,
     output:

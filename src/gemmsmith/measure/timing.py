@@ -29,6 +29,7 @@ class Effort:
 
 
 SCREEN = Effort()
+ONCE = Effort(rounds=0)  # the checked call is the only sample
 FINAL = Effort(rounds=11, sample_seconds=2e-3, cutoff=math.inf, noise=0.01)
 
 
@@ -120,4 +121,4 @@ def remark(samples: Sequence[float], effort: Effort) -> str:
     """What a reader of these samples should know about their noise."""
     if (noise := noise_of(samples)) > effort.noise:
         return f"noisy: the median of {len(samples)} samples is uncertain by {noise:.1%}"
-    return f"retaken for noise: {len(samples)} samples" if len(samples) > effort.rounds else ""
+    return f"retaken for noise: {len(samples)} samples" if len(samples) > max(effort.rounds, 1) else ""

@@ -125,6 +125,10 @@ class Trials:
             raise error from None
 
     def _time(self, entrants: Sequence[_Entrant], copies: Copies, effort: Effort, deadline: float, best: float) -> None:
+        if not effort.rounds:
+            for entrant in entrants:
+                entrant.samples = [entrant.first]
+            return
         for entrant in entrants:  # the workspace takes its final size before any launch is planned
             self._plan(entrant.kernel, copies, 0)
         rotation = Rotation(len(copies.calls), graphs=self.device.info.arch != "host")

@@ -68,6 +68,7 @@ class ChainTree:
         self.summations = data / "summations.csv"
         self.swept = data / "sweep.json"
         self.models = data / "models.csv"
+        self.checked = data / "checked.json"
         self.chosen = data / "selection.json"
         self.logic = root / "logic" / f"{stem}.yaml"
         self.own_final = root / "final" / f"{stem}.yaml"

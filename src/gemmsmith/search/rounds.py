@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,12 @@ from gemmsmith.core.problem import Case, Shape
 from gemmsmith.core.solution import Solution
 from gemmsmith.search.cost import CostModel, floor_seconds
 from gemmsmith.search.proposal import kernel_allowance, propose, recalled, shortlist
+from gemmsmith.search.slices import scaled, slice_of
 from gemmsmith.search.surrogate import Surrogate
 from gemmsmith.search.task import Task
 from gemmsmith.search.winners import contenders, faulty, latest, seconds
 
-__all__ = ["Estimate", "Measure", "estimate", "propose", "run_round", "split_budget"]
+__all__ = ["Estimate", "Measure", "budget_of", "estimate", "propose", "run_round", "slices", "split_budget"]
 
 # (case, kernels, final, the seconds that the call may take, the time to beat); what it does not reach is left out
 Measure = Callable[[Case, Sequence[Kernel], bool, float, float], Sequence[Measurement]]
@@ -33,6 +34,7 @@ FINALISTS, CLOSE = 5, 4  # a finalist lies within so many times the noise of the
 LAUNCH_SECONDS = 3e-6
 FINAL_SHARE = 0.2  # of the budget
 TRY_SECONDS, TRY_CALLS = 0.005, 5  # what a try costs, for planning: a fixed time and some calls
+LONGEST_CALL = 0.2  # that a try is planned with: a slower size is usually sliced
 
 
 class Estimate(NamedTuple):
@@ -55,7 +57,7 @@ def estimate(task: Task) -> Estimate:
         measurements += tries
         total += tries * (TRY_SECONDS + TRY_CALLS * float(times.mean()))
     kernels = kernels if task.exhaustive else min(kernels, kernel_allowance(task))
-    return Estimate(kernels, measurements, 0.0 if task.modelled else min(total, _budget(task)))
+    return Estimate(kernels, measurements, 0.0 if task.modelled else min(total, budget_of(task)))
 
 
 def split_budget(budget: float, chains: Sequence[tuple[Arch, Sequence[Shape]]]) -> list[float]:
@@ -70,9 +72,27 @@ def split_budget(budget: float, chains: Sequence[tuple[Arch, Sequence[Shape]]]) 
     return [budget * float(part) if math.isfinite(budget) else budget for part in parts]
 
 
-def _shares(counts: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Half the time goes by calls times latency, and half gives every case as many tries."""
-    loads, tries = counts * times, TRY_SECONDS + TRY_CALLS * times
+def slices(task: Task) -> dict[Case, Case]:
+    """The slice of each case that its share of the budget cannot search whole. One that fits no memory gets none."""
+    if task.modelled or not task.counts:
+        return {}
+    floor, room = (
+        partial(floor_seconds, task.problem, arch=task.arch, info=task.info),
+        task.info and task.info.memory_bytes,
+    )
+    times = np.array([floor(case.size) + LAUNCH_SECONDS for case in task.counts])
+    budgets = budget_of(task) * _shares(np.array(list(task.counts.values()), float), times)
+    found = {
+        case: slice_of(task.problem, case, float(budget), floor)
+        for case, budget in zip(task.counts, budgets, strict=True)
+        if case.size.traffic(task.problem) < (room or math.inf)
+    }
+    return {case: part for case, part in found.items() if part != case}
+
+
+def _shares(counts: np.ndarray, times: np.ndarray, timed: np.ndarray | float = 1.0) -> np.ndarray:
+    """Half the time goes by calls times latency, and half gives every case as many tries of its `timed` part."""
+    loads, tries = counts * times, TRY_SECONDS + TRY_CALLS * np.minimum(times * timed, LONGEST_CALL)
     return (loads / loads.sum() + tries / tries.sum()) / 2
 
 
@@ -91,10 +111,13 @@ def run_round(
         allowance = (search.left - reserve) * share / max(weight, share)
         search.visit(case, allowance, last=rounds_left == 1)
         weight -= share
+    if rounds_left == 1:
+        search.rescue(next(iter(shares)))
     return search.results
 
 
-def _budget(task: Task) -> float:
+def budget_of(task: Task) -> float:
+    """The seconds of device time that the search may take."""
     unbounded = task.exhaustive or task.modelled or math.isfinite(task.budget)
     return task.budget if unbounded else SECONDS_A_CASE * len(task.counts)
 
@@ -106,7 +129,7 @@ class _Round:
         self.task, self.kernels, self.measure = task, kernels, measure
         self.results: list[Measurement] = []
         self.table, self.earlier = latest(history), latest(task.earlier)
-        self.left = _budget(task) - sum(map(self._price, history))
+        self.left = budget_of(task) - sum(map(self._price, history))
         self.faulty = faulty(self.table)
         self.solutions = list(kernels)
         self.model = cache(CostModel(task.problem, self.solutions, task.arch, task.info, kernels).seconds)
@@ -119,7 +142,8 @@ class _Round:
         cases, counts = list(self.task.counts), np.array(list(self.task.counts.values()), float)
         times = np.array([self._best(case) for case in cases])
         times = np.where(np.isfinite(times), times, [self.model(case).min() for case in cases])
-        shares = _shares(counts, times)
+        flops = [[max(one.size.flops(self.task.problem), 1) for one in (self._timed(case), case)] for case in cases]
+        shares = _shares(counts, times, np.divide(*np.array(flops, float).T))
         return {cases[index]: float(shares[index]) for index in (-counts * times).argsort(kind="stable")}
 
     def visit(self, case: Case, allowance: float, last: bool) -> None:
@@ -134,6 +158,12 @@ class _Round:
             self._explore(case, screening_floor)
         if finals and len(finalists := self._finalists(case)) > 1:
             self._time(case, finalists, floor, final=True)
+
+    def rescue(self, case: Case) -> None:
+        """If no case got a time, this one gets its first beyond the budget: there can be no logic file without."""
+        if all(math.isinf(self._best(one)) for one in self.task.counts):
+            self.left = math.inf
+            self._secure(case, [self.solutions[position] for position in self.model(case).argsort(kind="stable")])
 
     def _sweep(self, case: Case, floor: float) -> None:
         """Every candidate, the model's favourites first, since the budget may end the sweep."""
@@ -190,7 +220,10 @@ class _Round:
         allowance = self.left - max(floor, 0)
         if not solutions or allowance <= 0:
             return 0
-        found = self.measure(case, [self.kernels[one] for one in solutions], final, allowance, self._best(case))
+        problem, timed = self.task.problem, self._timed(case)
+        beat = self._best(case) * (timed.size.flops(problem) / case.size.flops(problem) if timed != case else 1)
+        found = self.measure(timed, [self.kernels[one] for one in solutions], final, allowance, beat)
+        found = [scaled(problem, one, case) for one in found]
         row = self.table.setdefault(case, {})
         row |= {one.solution: one for one in found}
         self.left -= sum(map(self._price, found))
@@ -198,6 +231,9 @@ class _Round:
         self.surrogate.learn(found)
         self.results += found
         return len(found)
+
+    def _timed(self, case: Case) -> Case:
+        return self.task.slices.get(case, case)
 
     def _best(self, case: Case) -> float:
         return min(map(seconds, self.table.get(case, {}).values()), default=math.inf)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gemmsmith.core.arch import Arch, DeviceInfo
 from gemmsmith.core.kernel import Call
@@ -42,6 +42,7 @@ class Task:
     only: Mapping[Case, Collection[Solution]] | None = None  # each case's own candidates, where they differ
     fallback: Solution | None = None  # serves every size, so it is always built and kept
     earlier: Sequence[Measurement] = ()  # of earlier runs on this device: learnt from, and free to ask for again
+    slices: Mapping[Case, Case] = field(default_factory=dict)  # what is timed in the place of a huge case
     code: Callable[[Solution], Hashable] = without_launch_choices  # equal for solutions that share their code
     refusal: Callable[[ProblemType, Solution, Call], str | None] = launch_refusal
 

@@ -28,11 +28,11 @@ def tile_aware(
 
     `gflops` holds each candidate's {K: GFLOPS}.
     """
-    timed = [{int(k): float(speed) for k, speed in sweep.items() if 0 < speed < math.inf} for sweep in gflops]
+    timed = list(map(_timed, gflops))
     merged = [dict(keys) for keys in winners]
     parameters = [_parameters(keys) for keys in winners]
     selected = set()
-    for index in _class_winners(candidates, timed):
+    for index in class_winners(candidates, timed):
         own = _parameters(candidates[index])
         if own not in parameters:
             parameters.append(own)
@@ -45,7 +45,8 @@ def tile_aware(
     return [keys | {"SolutionIndex": position} for position, keys in enumerate(merged)], sorted(selected)
 
 
-def _class_winners(candidates: Sequence[Keys], timed: Sequence[Mapping[int, float]]) -> list[int]:
+def class_winners(candidates: Sequence[Keys], gflops: Sequence[Mapping[int, float]]) -> list[int]:
+    timed = list(map(_timed, gflops))
     best: dict[tuple[int, ...], int] = {}
     for index, (keys, sweep) in enumerate(zip(candidates, timed, strict=True)):
         local_split = keys.get("WorkGroup", (16, 16, 1))[2]
@@ -54,6 +55,10 @@ def _class_winners(candidates: Sequence[Keys], timed: Sequence[Mapping[int, floa
             if slot not in best or speed > timed[best[slot]][k]:
                 best[slot] = index
     return sorted(set(best.values()))
+
+
+def _timed(sweep: Mapping[int, float]) -> dict[int, float]:
+    return {int(k): float(speed) for k, speed in sweep.items() if 0 < speed < math.inf}
 
 
 def _parameters(keys: Keys) -> dict[str, Any]:

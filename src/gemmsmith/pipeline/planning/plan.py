@@ -107,6 +107,7 @@ class Plan:
             files["compiled"] = [paths.compiled(number, shard) for number in numbers for shard in range(self.shards)]
         if not existing:
             files["timed"] = [paths.timed(number, part) for number in numbers for part in range(self.parts(stem))]
+            files["checked"] = paths.checked
         if entry.wants_logic:
             files |= {"swept": paths.swept, "table": paths.benchmark, "models": paths.models, "final": paths.final}
             files |= {} if existing else {"table": paths.summations, "logic": paths.logic, "chosen": paths.chosen}

@@ -82,7 +82,9 @@ def existing_space(settings: Forking, logic: Logic, toolchain: Toolchain) -> Spa
     adopted = [one if isinstance(one, str) else positions.setdefault(one, len(positions)) for one in outcomes]
     rejected = [(name, why) for name, why in zip(column_names(logic), adopted, strict=True) if isinstance(why, str)]
     codes = _codes(settings.problem, list(positions), toolchain) if settings.problem else []
-    return Space(list(positions), codes, [], None, adopted, rejected)
+    able = toolchain.able(settings.problem) if settings.problem else []
+    fallback = family(able[0]).space.fallback(logic.problem, toolchain.target) if able else None
+    return Space(list(positions), codes, [], fallback, adopted, rejected)
 
 
 def adopt(logic: Logic, keys: Keys, toolchain: Toolchain) -> Solution | str:

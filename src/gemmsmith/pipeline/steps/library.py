@@ -27,11 +27,11 @@ from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.assembly import assemble_library, time_selected
 from gemmsmith.pipeline.steps.benches import open_bench
 from gemmsmith.pipeline.steps.fork import adopt, adopt_solution
-from gemmsmith.pipeline.steps.step import Step
+from gemmsmith.pipeline.steps.step import Step, Swept
 from gemmsmith.pipeline.steps.tensile_terms import gflops
-from gemmsmith.pipeline.store import write_table
+from gemmsmith.pipeline.store import read_record, write_table
 from gemmsmith.runtime.dispatcher import write_dispatcher
-from gemmsmith.search.winners import FAULTS
+from gemmsmith.search.winners import FAULTS, faulty, latest
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,19 @@ CLIENT_COLUMNS = ("arch", "problem", "M", "N", "batch", "K", "solution", "status
 def build_library(step: Step[Building], threads: int) -> None:
     """A tuned kernel comes from the cache. The others are compiled here."""
     toolchains, folder = step.toolchains, step.output.library
-    paths, kernels = [], {}
+    paths, kernels, failed = [], {}, _failed_in_sweeps(step)
     wanted: dict[str, list[tuple[ProblemType, Solution]]] = {arch: [] for arch in toolchains}
     for path, logic in _buildable(step):
         paths.append(path)
         adopted = [adopt(logic, keys, toolchains[logic.arch]) for keys in logic.solutions]
         solutions = [_fallback(logic.problem, toolchains[logic.arch]), *adopted]
-        wanted[logic.arch] += [(logic.problem, one) for one in solutions if isinstance(one, Solution)]
+        if (out := failed.get(path, set())) & {solutions[0]}:
+            raise GemmsmithError(
+                f"{path.stem}: the kernel that must serve any size failed its check. See rejected.csv."
+            )
+        wanted[logic.arch] += [
+            (logic.problem, one) for one in solutions if isinstance(one, Solution) and one not in out
+        ]
     if not paths:
         raise InputError(f"no logic file can be built for {' or '.join(toolchains)}", "Name its architecture.")
     for arch, pairs in wanted.items():
@@ -83,6 +89,12 @@ def check_library(step: Step[Checking]) -> None:
         first = f"{faults[0].solution.name} at {faults[0].case.size}: {faults[0].detail}"
         raise GemmsmithError(f"the library failed on {len(faults)} of {len(rows)} sizes, first {first}")
     write_table(step.output.results, CLIENT_COLUMNS, rows)
+
+
+def _failed_in_sweeps(step: Step[Building]) -> dict[Path, set[Solution]]:
+    """By logic file, the solutions that went wrong after it was written."""
+    sweeps = (read_record(path, Swept).measurements.unpacked() for path in step.input.swept)
+    return {path: faulty(latest(found)) for path, found in zip(step.input.finals, sweeps, strict=True)}
 
 
 def _buildable(step: Step[Building]) -> Iterator[tuple[Path, Logic]]:

@@ -46,6 +46,15 @@ class Timed:
     device: DeviceInfo | None
     measurements: Packed
     ideals: Packed  # for TileAwareSelection
+    seconds: float = 0.0  # for which the search used the device
+
+
+@dataclass(frozen=True)
+class Checked:
+    solutions: list[Solution]  # those that serve a case, then the fallback
+    rows: Packed
+    gap: float
+    measurements: Packed  # the failures, and the times of the fallback where it took a failed kernel's place
 
 
 @dataclass(frozen=True)
@@ -114,6 +123,10 @@ class Step(Generic[S_co]):
         return [read_record(path, Timed) for path in self.input.timed]
 
     @cached_property
+    def checked(self) -> Checked:
+        return read_record(self.input.checked, Checked)
+
+    @cached_property
     def chosen(self) -> Chosen:
         return read_record(self.input.chosen, Chosen)
 
@@ -123,7 +136,9 @@ class Step(Generic[S_co]):
 
     @cached_property
     def history(self) -> list[Measurement]:
-        return [one for result in self.timed for one in result.measurements.unpacked()]
+        """The search's measurements and, for a step that follows the checks, theirs."""
+        checks = self.checked.measurements.unpacked() if getattr(self.input, "checked", None) else []
+        return [one for result in self.timed for one in result.measurements.unpacked()] + checks
 
     @cached_property
     def ideals(self) -> list[Measurement]:

@@ -17,6 +17,7 @@ from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.client_csv import FAILED, write_client_csv
 from gemmsmith.formats.tensile.logic import Logic, read_logic
+from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import SCREEN
 from gemmsmith.pipeline.locks import hold
 from gemmsmith.pipeline.planning.step_settings import (
@@ -24,6 +25,7 @@ from gemmsmith.pipeline.planning.step_settings import (
 )
 from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.benches import chain_bench
+from gemmsmith.pipeline.steps.checks import edge_faults
 from gemmsmith.pipeline.steps.collect import write_rejections
 from gemmsmith.pipeline.steps.fork import column_names, source_logic
 from gemmsmith.pipeline.steps.kernels import built_kernels, restore
@@ -61,7 +63,8 @@ def run_summations(step: Step[Sweeping]) -> None:
         solutions = step.chosen.kept
     wanted = [kernels[one] for one in dict.fromkeys(solutions) if isinstance(one, Solution) and one in kernels]
     probes = [] if existing else probe_cases(make_task(step.settings, step.space, None))
-    info, results = _time(step, [*cases, *probes], wanted) if wanted else (None, [])
+    unchecked = list(kernels.values()) if existing else []
+    info, results = _time(step, [*cases, *probes], wanted, unchecked) if wanted or unchecked else (None, [])
     if info and logic.compute_units not in (None, compute_units(step, info)):
         log.warning(
             "%s is for %s compute units, and is timed on %s",
@@ -99,21 +102,25 @@ def import_summations(step: Step[Sweeping]) -> None:
 
 
 def _time(
-    step: Step[Sweeping], cases: Sequence[Case], kernels: Sequence[Kernel]
+    step: Step[Sweeping], cases: Sequence[Case], kernels: Sequence[Kernel], unchecked: Sequence[Kernel]
 ) -> tuple[DeviceInfo | None, list[Measurement]]:
-    """No workspace limit applies. A budget does: what the search has left of it."""
-    restore(step, kernels)
+    """No workspace limit applies. A budget does: what the search has left of it. The edge checks ignore it."""
+    restore(step, [*kernels, *unchecked])
     allowance = step.settings.share or math.inf
     if step.settings.share and not step.settings.source:
-        spent = sum(one.spent for one in (*step.history, *step.ideals))
+        searched = max(sum(one.spent for one in step.history), sum(one.seconds for one in step.timed))
+        spent = searched + sum(one.spent for one in step.ideals)
         allowance -= spent + step.settings.share * CHECK_SHARE
     results, progress = [], Progress(f"{step.settings.stem}: sweep size")
     with chain_bench(step) as bench:
         for done, case in enumerate(cases, 1):
-            found = bench.measure(case, kernels, EVERY_SAMPLE, False, time.monotonic() + allowance)
-            allowance -= sum(one.spent for one in found)
+            started = time.monotonic()
+            found = bench.measure(case, kernels, EVERY_SAMPLE, False, started + allowance)
+            allowance -= max(time.monotonic() - started, sum(one.spent for one in found))
             results += found
             progress(done, len(cases))
+        if isinstance(bench, Bench):
+            results += edge_faults(bench, dict.fromkeys(unchecked, cases[0]))
     return bench.info, results
 
 

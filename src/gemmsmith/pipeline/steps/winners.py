@@ -1,4 +1,4 @@
-"""select_solutions: the winner of each size, the smallest set of kernels, and the logic file that says so."""
+"""select_solutions: the logic file of the checked winners."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from gemmsmith.pipeline.planning.step_settings import (
     Selecting,
 )
 from gemmsmith.pipeline.steps.step import Chosen, Step
-from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.steps.tensile_terms import (
     compute_units,
     dialect,
@@ -28,8 +27,7 @@ from gemmsmith.pipeline.steps.tensile_terms import (
     solution_keys,
     speeds_by_k,
 )
-from gemmsmith.pipeline.store import packed, write_record
-from gemmsmith.search.choice import Choice, choose
+from gemmsmith.pipeline.store import write_record
 from gemmsmith.search.tile_aware import tile_aware
 from gemmsmith.search.winners import faulty, latest
 
@@ -40,9 +38,9 @@ MODELLED = "Every speed and model here is MODELLED by a cost model. Nothing was 
 def select_solutions(step: Step[Selecting]) -> None:
     settings, history, ideals, info = step.settings, step.history, step.ideals, step.info
     out = faulty(latest([*history, *ideals]))
-    choice = choose(make_task(settings, step.space, info), history, out)
-    _require_usable(step, choice, history, out)
-    serving = {row.solution for row in choice.rows.values()}
+    choice, rows = step.checked, step.checked.rows.unpacked()
+    _require_usable(step, rows, history, out)
+    serving = {row.solution for row in rows}
     kept = [one for one in choice.solutions if settings.has_shapes or one in serving]  # a library adds its fallback
     solutions, selected = [solution_keys(step, one) for one in kept], None
     if ideals:
@@ -55,7 +53,7 @@ def select_solutions(step: Step[Selecting]) -> None:
         arch=settings.arch,
         problem=problem_keys(step),
         solutions=solutions,
-        rows=_rows(step, choice, kept, units if settings.per_cu else 1),
+        rows=_rows(step, rows, kept, units if settings.per_cu else 1),
         provenance=origin(step, info),
         dialect=dialect(step),
         compute_units=None if units == architecture(settings.arch).compute_units else units,
@@ -67,27 +65,29 @@ def select_solutions(step: Step[Selecting]) -> None:
     )
     write_logic(step.output.logic, logic)
     kept = list(map(solution_from_keys, solutions))
-    write_record(step.output.chosen, Chosen(kept, packed(choice.rows.values()), choice.gap))
+    write_record(step.output.chosen, Chosen(kept, choice.rows, choice.gap))
 
 
-def _rows(step: Step[Selecting], choice: Choice, kept: list[Solution], divisor: int) -> list[Row]:
+def _rows(step: Step[Selecting], rows: Sequence[Measurement], kept: list[Solution], divisor: int) -> list[Row]:
     """A row a size. Of the cases that share a size, the one that is called most decides."""
     counts, positions = step.settings.counts, {solution: position for position, solution in enumerate(kept)}
     deciding: dict[Size, Measurement] = {}
-    for case, row in choice.rows.items():
-        size = case.size.full(step.problem)
-        if size not in deciding or counts[case] > counts[deciding[size].case]:
+    for row in rows:
+        size = row.case.size.full(step.problem)
+        if size not in deciding or counts[row.case] > counts[deciding[size].case]:
             deciding[size] = row
     speeds = {size: (gflops(step.problem, row) or 0.0) / divisor for size, row in deciding.items()}
     bare = all(size == Size(*size[:4]).full(step.problem) for size in deciding)
     return [Row(Size(*s[:4]) if bare else s, positions[row.solution], speeds[s]) for s, row in deciding.items()]
 
 
-def _require_usable(step: Step[Selecting], choice: Choice, history: Sequence[Measurement], out: set[Solution]) -> None:
+def _require_usable(
+    step: Step[Selecting], rows: Sequence[Measurement], history: Sequence[Measurement], out: set[Solution]
+) -> None:
     see = f"See {step.params.rejected}."
     if step.space.fallback in out:
         raise GemmsmithError(f"{step.settings.stem}: the kernel that must serve any size failed its check. {see}")
-    if not choice.rows:
-        causes = Counter(one.detail for one in history).most_common(1)
-        cause = causes[0][0] if causes else "the budget ran out first" if step.settings.share else "no kernel was built"
+    if not rows:
+        causes = Counter(one.detail for one in history if not one.seconds).most_common(1)
+        cause = causes[0][0] if causes else "no kernel was built"
         raise GemmsmithError(f"{step.settings.stem}: no size has a time: {cause}. {see}")
