@@ -37,20 +37,22 @@ def laid_out(shape, layout):
 @st.composite
 def calls(draw):
     m, n, k = (draw(st.sampled_from([1, 1, 2, 3, 5, 0])) for _ in "mnk")
-    batches = st.sampled_from([(), (), (1,), (3,), (2, 1), (2, 3)])
+    batches = st.sampled_from([(), (), (), (1,), (3,), (2, 1), (2, 3), (0, 1, 1)])
     a = laid_out(draw(st.just((k,)) | batches.map(lambda batch: (*batch, m, k))), draw(st.sampled_from(LAYOUTS)))
     b = laid_out(draw(batches.map(lambda batch: (*batch, k, n)) | st.just((k,))), draw(st.sampled_from(LAYOUTS)))
     shape, optional = np.shape(a @ b), st.none() | st.sampled_from(LAYOUTS)
-    shapes = {"out": shape, "c": shape[draw(st.integers(0, 1)) :]} | ({"bias": (n,)} if b.ndim > 1 else {})
+    shapes = {"out": shape, "c": shape[draw(st.integers(0, 1)) :]} | (
+        {"bias": shape[-1:]} if b.ndim > 1 or a.ndim > 1 else {}
+    )
     return a, b, {name: laid_out(own, layout) for name, own in shapes.items() if (layout := draw(optional))}
 
 
-@pytest.mark.parametrize("staged", [False, True])
-def test_any_layout_agrees_with_numpy(library, staged):
-    lib = library(*EVERY)
+@pytest.mark.parametrize(("staged", "problems"), [(False, EVERY), (True, EVERY), *((False, [one]) for one in EVERY)])
+def test_any_layout_agrees_with_numpy(library, staged, problems):
+    lib = library(*problems)
     matmul = Matmul(lib, lib.device, StagedArrays(lib.device)) if staged else lib.matmul
 
-    @settings(max_examples=150 if staged else 600)
+    @settings(max_examples=100 if staged or len(problems) == 1 else 500)
     @given(calls())
     def agrees(call):
         a, b, rest = call
@@ -119,14 +121,42 @@ def test_the_result_type_and_precision_are_chosen_by_the_call(library):
 
 def test_what_the_library_lacks_is_named_with_the_remedy(library):
     lib, a = library(NN, replace(NN, trans_a=True, batched=False)), np.ones((3, 3))
-    with pytest.raises(UnsupportedError, match=r"f64 x f64 NT; it holds f64 x f64 NN.*trans_b=T.*gemmsmith tune"):
-        lib.matmul(a.T, a)
-    with pytest.raises(UnsupportedError, match="f32 x f32 NN"):
-        lib.matmul(np.float32(a), np.float32(a))
+    with pytest.raises(UnsupportedError, match=r"f32 x f32 NT; it holds f64 x f64 NN.*trans_b=T.*gemmsmith tune"):
+        lib.matmul(np.float32(a).T, np.float32(a))
     with pytest.raises(UnsupportedError, match=r"with bias \(f64\), gelu"):
         lib.matmul(a, a, bias=a[0], activation="gelu")
     with pytest.raises(UnsupportedError, match="batch=2"):
-        lib.matmul(np.ones((2, 3, 3)), np.ones((2, 3, 3)).mT)
+        library(replace(TN, batched=False)).matmul(np.ones((2, 3, 3)), np.ones((2, 3, 3)).mT)
+
+
+def test_a_transpose_that_the_library_lacks_is_copied_and_said_once(library, planned, caplog):
+    lib, a, b = library(TN), laid_out((40, 6), "packed"), laid_out((6, 5), "packed")
+    for rows in (40, 40, 30):
+        np.testing.assert_allclose(lib.matmul(a[:rows], b), a[:rows] @ b)
+    assert {call.b for call in planned} == {a.ctypes.data}
+    (said,) = caplog.messages
+    assert "no f64 NN kernels" in said
+    assert "trans_a=N trans_b=N" in said
+
+
+def test_old_kernels_never_get_a_new_activation(library):
+    a = laid_out((3, 3), "packed")
+    with pytest.raises(UnsupportedError, match="with clamp"):
+        library(*EVERY).matmul(a, a, activation="clamp")
+    found = library(replace(EVERY[0], more_activations=True)).matmul(a, a, activation="clamp")
+    np.testing.assert_allclose(found, (a @ a).clip(-1, 1))
+
+
+@pytest.mark.parametrize("shapes", [((0, 3, 4), (4, 5)), ((0, 3, 4), (0, 4, 5)), ((2, 0, 3, 4), (2, 1, 4, 5))])
+def test_an_empty_batch(library, shapes):
+    a, b = map(np.ones, shapes)
+    assert library(TN).matmul(a, b).shape == (a @ b).shape
+
+
+def test_a_matrix_times_a_vector_takes_a_bias_for_its_rows(library):
+    w, vector, bias = laid_out((5, 7), "packed"), laid_out((7,), "packed"), laid_out((5,), "packed")
+    lib = library(replace(TN, bias=1, bias_types=(T.F64,)))
+    np.testing.assert_allclose(lib.matmul(w, vector, bias=bias), w @ vector + bias, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +171,7 @@ def test_what_the_library_lacks_is_named_with_the_remedy(library):
         ({"c": np.ones((2, 3)), "beta": 1}, "c has the shape"),
         ({"bias": np.ones(4)}, "bias has the shape"),
         ({"alpha": 1j}, "which is no f64"),
-        ({"activation": "swish"}, "unknown activation"),
+        ({"activation": "swoosh"}, "unknown activation"),
         ({"a": np.ones((3, 3), object)}, "unknown data type"),
     ],
 )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,6 +20,17 @@ class Launch(NamedTuple):
     grid: int = 1  # workgroups, in one dimension
     cluster: int = 1  # sm_90: workgroups in a cluster
     dependent: bool = False  # sm_90: may start early, and waits by itself before it touches memory
+
+
+class Reusable(NamedTuple):
+    """A launch whose arguments may be changed between starts."""
+
+    words: array[int]
+    start: Callable[[int], None]  # takes the stream
+
+
+def words_of(packed: bytes) -> array[int]:
+    return array("Q", packed + bytes(-len(packed) % 8))
 
 
 class Stopwatch(Protocol):
@@ -64,3 +76,13 @@ class Device(Protocol):
     def stopwatch(self, launches: Sequence[Launch]) -> Stopwatch: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Native(Protocol):
+    """What a device that runs code objects itself, and so serves programs, has beside."""
+
+    def hold(self, code: CodeObject) -> None:
+        """Takes the code object in now, so that its file may go."""
+
+    def reusable(self, launch: Launch) -> Reusable: ...

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from types import MappingProxyType
 from typing import NamedTuple
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError, NoDeviceError
 from gemmsmith.core.kernel import CodeObject
-from gemmsmith.devices.base import Launch
+from gemmsmith.devices.base import Launch, Reusable, words_of
 from gemmsmith.devices.gpu import Gpu
 
 SYMBOLS = MappingProxyType(
@@ -41,6 +42,9 @@ SYMBOLS = MappingProxyType(
         "destroy_graph": "cuGraphDestroy",
         "destroy_instance": "cuGraphExecDestroy",
         "capture_info": "cuStreamGetCaptureInfo",
+        "captured_graph": "cuStreamGetCaptureInfo_v2",
+        "user_object": "cuUserObjectCreate",
+        "give_to_graph": "cuGraphRetainUserObject",
         "exchange_capture_mode": "cuThreadExchangeStreamCaptureMode",
         "fill_async": "cuMemsetD8Async",
         "destroy_stream": "cuStreamDestroy_v2",
@@ -55,6 +59,7 @@ L2_PROMOTION_256 = 3
 MAP_TYPES = MappingProxyType({1: 0, 2: 1, 4: 2, 8: 4})  # by an element's bytes
 MAP_SWIZZLES = (0, 32, 64, 128)
 LAUNCH_CONFIG = struct.Struct("=7I4xQQI4x")
+STREAM_WORD = 4  # of a launch's configuration
 LAUNCH_ATTRIBUTE = struct.Struct("=I4x3I52x")
 
 
@@ -120,42 +125,25 @@ class Cuda(Gpu):
             end = offsets[-1] + size.value
         return Function(function, tuple(offsets), end)
 
-    def start(self, function: Function, launch: Launch, stream: int) -> None:
-        config, pointers, _attributes = self._pack(function, launch, stream)
-        self.call("cuLaunchKernelEx", config, function.handle, pointers, None)
+    def reusable(self, launch: Launch) -> Reusable:
+        function, words = self.load(launch.code), words_of(launch.arguments)
+        config, pointers, attributes = _pack(function, launch, words.buffer_info()[0])
+        arguments = c_void_p(config.buffer_info()[0]), function.handle, pointers, None
+        found, ours, run = c_void_p(), self._context.value, self._library.cuLaunchKernelEx
+        current, into_found = self._library.cuCtxGetCurrent, byref(found)
 
-    def bind(self, launch: Launch, stream: int = 0) -> Callable[[], None]:
-        """Switches no context where the thread has ours already, as any that runs PyTorch on this GPU has."""
-        function = self.load(launch.code)
-        packed = self._pack(function, launch, stream)
-        current, context, start = self._library.cuCtxGetCurrent, self._context.value, self._library.cuLaunchKernelEx
-
-        def bound() -> None:
-            found = c_void_p()
-            current(byref(found))
-            if found.value != context:
-                self.launch(launch, stream)
-            elif status := start(packed[0], function.handle, packed[1], None):
+        def start(stream: int, _pointed_at: tuple = (words, attributes)) -> None:
+            config[STREAM_WORD] = stream
+            current(into_found)
+            if found.value == ours:  # as in any thread that runs PyTorch on this GPU
+                status = run(*arguments)
+            else:
+                with self.current():
+                    status = run(*arguments)
+            if status:
                 raise DeviceError(f"cuLaunchKernelEx failed: {self.error_text(status)}")
 
-        return bound
-
-    def _pack(self, function: Function, launch: Launch, stream: int) -> tuple[bytes, bytes, bytes]:
-        """The launch's configuration, the pointers to its arguments, and the attributes that the first points at."""
-        code, arguments = launch.code, launch.arguments
-        if len(arguments) < function.nbytes:
-            raise DeviceError(f"{code.symbol} takes {function.nbytes} bytes of arguments, not {len(arguments)}")
-        base = _address(arguments)
-        pointers = struct.pack(f"={len(function.offsets)}Q", *[base + offset for offset in function.offsets])
-        attributes = b""
-        if launch.cluster > 1:
-            attributes += LAUNCH_ATTRIBUTE.pack(CLUSTER_DIMENSION, launch.cluster, 1, 1)
-        if launch.dependent:
-            attributes += LAUNCH_ATTRIBUTE.pack(PROGRAMMATIC_SERIALIZATION, 1, 0, 0)
-        count = len(attributes) // LAUNCH_ATTRIBUTE.size
-        geometry = launch.grid, 1, 1, code.threads, 1, 1, code.shared
-        config = LAUNCH_CONFIG.pack(*geometry, stream, _address(attributes) if count else 0, count)
-        return config, pointers, attributes
+        return Reusable(words, start)
 
     def mark_in_graph(self, event: c_void_p, stream: c_void_p) -> bool:
         with self.current():
@@ -185,10 +173,10 @@ class Cuda(Gpu):
                 MAP_TYPES[itemsize],
                 rank,
                 c_void_p(address),
-                (c_uint64 * rank)(*shape),
-                (c_uint64 * rank)(*strides),
-                (c_uint32 * rank)(*box),
-                (c_uint32 * rank)(*[1] * rank),
+                array("Q", shape).tobytes(),
+                array("Q", [*strides, 0]).tobytes(),
+                array("I", box).tobytes(),
+                array("I", [1] * rank).tobytes(),
                 0,
                 MAP_SWIZZLES.index(swizzle),
                 L2_PROMOTION_256,
@@ -197,8 +185,17 @@ class Cuda(Gpu):
         return space.raw[offset : offset + 128]
 
 
-def _address(data: bytes) -> int:
-    return ctypes.cast(c_char_p(data), c_void_p).value or 0
+def _pack(function: Function, launch: Launch, base: int) -> tuple[array[int], bytes, array[int]]:
+    """The launch's configuration, pointers to its arguments at `base`, and the attributes that the first points at."""
+    code = launch.code
+    if len(launch.arguments) < function.nbytes:
+        raise DeviceError(f"{code.symbol} takes {function.nbytes} bytes of arguments, not {len(launch.arguments)}")
+    listed = [LAUNCH_ATTRIBUTE.pack(CLUSTER_DIMENSION, launch.cluster, 1, 1)] if launch.cluster > 1 else []
+    listed += [LAUNCH_ATTRIBUTE.pack(PROGRAMMATIC_SERIALIZATION, 1, 0, 0)] if launch.dependent else []
+    attributes = words_of(b"".join(listed))
+    geometry = launch.grid, 1, 1, code.threads, 1, 1, code.shared
+    config = words_of(LAUNCH_CONFIG.pack(*geometry, 0, attributes.buffer_info()[0] if listed else 0, len(listed)))
+    return config, array("Q", [base + offset for offset in function.offsets]).tobytes(), attributes
 
 
 def connect(ordinal: int = 0) -> Cuda:

@@ -15,10 +15,29 @@ import numpy as np
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.kernel import CodeObject
-from gemmsmith.devices.base import Launch
+from gemmsmith.devices.base import Launch, Reusable
 
 CAPTURE_RELAXED = 2  # other threads may allocate while a graph is captured
 NON_BLOCKING = 1
+NO_DESTRUCTOR_SYNC, MOVE_REFERENCE = 1, 1
+SEMAPHORE_BYTES = 128
+
+
+class GraphEnd:
+    """A semaphore that the driver posts, from a thread of its own and with no Python, when a graph is gone.
+
+    Its memory is never freed, since a graph may outlive whatever captured it.
+    """
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._libc.malloc.restype = c_void_p
+        self.post, self.semaphore = self._libc.sem_post, c_void_p(self._libc.malloc(c_size_t(SEMAPHORE_BYTES)))
+        self._libc.sem_init(self.semaphore, 0, 0)
+
+    def take(self) -> bool:
+        """True once for each graph that has ended."""
+        return not self._libc.sem_trywait(self.semaphore)
 
 
 class Gpu(ABC):
@@ -30,6 +49,7 @@ class Gpu(ABC):
         self._library = library
         self._symbols = symbols
         self._loaded: dict[str, tuple[c_void_p, Any, bytes]] = {}
+        self._held: dict[str, bytes] = {}
 
     @abstractmethod
     def current(self) -> AbstractContextManager[None]:
@@ -39,8 +59,8 @@ class Gpu(ABC):
     def error_text(self, status: int) -> str: ...
 
     @abstractmethod
-    def start(self, function: Any, launch: Launch, stream: int) -> None:
-        """Launches what `prepare` returned."""
+    def reusable(self, launch: Launch) -> Reusable:
+        """Its start switches to this device only where the thread is on another."""
 
     def prepare(self, function: c_void_p, code: CodeObject) -> Any:
         """Runs once on a newly loaded function."""
@@ -89,9 +109,13 @@ class Gpu(ABC):
         if nbytes:
             self.do("fill", c_void_p(address), c_ubyte(byte), c_size_t(nbytes))
 
+    def hold(self, code: CodeObject) -> None:
+        if code.sha256 not in self._held:
+            self._held[code.sha256] = code.path.read_bytes()
+
     def load(self, code: CodeObject) -> Any:
         if code.sha256 not in self._loaded:
-            image = code.path.read_bytes()  # kept: a runtime may read it at the first launch
+            image = self._held.get(code.sha256) or code.path.read_bytes()  # kept: a runtime may read it at a launch
             module = self.make("load", image)
             function = self.make("function", module, code.symbol.encode())
             with self.current():
@@ -99,9 +123,7 @@ class Gpu(ABC):
         return self._loaded[code.sha256][1]
 
     def launch(self, launch: Launch, stream: int = 0) -> None:
-        function = self.load(launch.code)
-        with self.current():
-            self.start(function, launch, stream)
+        self.reusable(launch).start(stream)
 
     def bind(self, launch: Launch, stream: int = 0) -> Callable[[], None]:
         return partial(self.launch, launch, stream)
@@ -111,6 +133,13 @@ class Gpu(ABC):
         status, number = c_int(), c_ulonglong()
         self.call(self._symbols["capture_info"], c_void_p(stream), byref(status), byref(number))
         return number.value if status.value else 0
+
+    def signal_end(self, stream: int, end: GraphEnd) -> None:
+        """Posts `end` once the graph being captured on this stream, and every instance of it, has run and is gone."""
+        graph = c_void_p()
+        self.do("captured_graph", c_void_p(stream), byref(c_int()), byref(c_ulonglong()), byref(graph), None, None)
+        token = self.make("user_object", end.semaphore, end.post, 1, NO_DESTRUCTOR_SYNC)
+        self.do("give_to_graph", graph, token, 1, MOVE_REFERENCE)
 
     def zeros(self, nbytes: int) -> int:
         """Allocates and clears memory at once, in a way that is allowed while this thread captures a graph."""

@@ -15,7 +15,7 @@ from types import MappingProxyType
 
 from gemmsmith.core.arch import DeviceInfo, bare_name
 from gemmsmith.core.errors import DeviceError, NoDeviceError
-from gemmsmith.devices.base import Launch
+from gemmsmith.devices.base import Launch, Reusable, words_of
 from gemmsmith.devices.gpu import Gpu
 
 SYMBOLS = MappingProxyType(
@@ -41,6 +41,9 @@ SYMBOLS = MappingProxyType(
         "begin_capture": "hipStreamBeginCapture",
         "end_capture": "hipStreamEndCapture",
         "capture_info": "hipStreamGetCaptureInfo",
+        "captured_graph": "hipStreamGetCaptureInfo_v2",
+        "user_object": "hipUserObjectCreate",
+        "give_to_graph": "hipGraphRetainUserObject",
         "exchange_capture_mode": "hipThreadExchangeStreamCaptureMode",
         "instantiate": "hipGraphInstantiateWithFlags",
         "launch_graph": "hipGraphLaunch",
@@ -114,14 +117,27 @@ class Hip(Gpu):
         finally:
             self._library.hipSetDevice(callers)
 
-    def start(self, function: c_void_p, launch: Launch, stream: int) -> None:
-        code, size = launch.code, c_size_t(len(launch.arguments))
+    def reusable(self, launch: Launch) -> Reusable:
+        code, words, size = launch.code, words_of(launch.arguments), c_size_t(len(launch.arguments))
         if launch.grid * code.threads >= 1 << 32:
             raise DeviceError(f"HIP cannot launch {launch.grid} workgroups of {code.threads}: that is 2^32 threads")
-        arguments = ctypes.cast(c_char_p(launch.arguments), c_void_p)
-        extra = (c_void_p * 5)(BUFFER_POINTER, arguments, BUFFER_SIZE, ctypes.addressof(size), END)
-        geometry = launch.grid, 1, 1, code.threads, 1, 1, code.shared
-        self.call("hipModuleLaunchKernel", function, *geometry, c_void_p(stream), None, extra)
+        extra = (c_void_p * 5)(BUFFER_POINTER, words.buffer_info()[0], BUFFER_SIZE, ctypes.addressof(size), END)
+        on, found, run = c_void_p(), c_int(-1), self._library.hipModuleLaunchKernel
+        arguments = self.load(code), launch.grid, 1, 1, code.threads, 1, 1, code.shared, on, None, extra
+        current, into_found = self._library.hipGetDevice, byref(found)
+
+        def start(stream: int, _pointed_at: tuple = (words, size)) -> None:
+            on.value = stream
+            current(into_found)
+            if found.value == self.ordinal:
+                status = run(*arguments)
+            else:
+                with self.current():
+                    status = run(*arguments)
+            if status:
+                raise DeviceError(f"hipModuleLaunchKernel failed: {self.error_text(status)}")
+
+        return Reusable(words, start)
 
 
 def connect(ordinal: int = 0) -> Hip:

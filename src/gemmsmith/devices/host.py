@@ -7,7 +7,8 @@ import os
 import platform
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError, InputError
 from gemmsmith.core.kernel import CodeObject
-from gemmsmith.devices.base import Launch
+from gemmsmith.devices.base import Launch, Reusable, words_of
 
 VECTOR_BYTES = {"portable": 16, "avx2": 32, "avx512": 64}
 ALIGNMENT = 256
@@ -145,13 +146,21 @@ class HostDevice:
         self.bind(launch)()
 
     def bind(self, launch: Launch, stream: int = 0) -> Callable[[], None]:
-        entry, arguments = getattr(objects().load(launch.code), launch.code.symbol), launch.arguments
+        return partial(self.reusable(launch).start, stream)
 
-        def run() -> None:
+    def reusable(self, launch: Launch) -> Reusable:
+        entry, words = getattr(objects().load(launch.code), launch.code.symbol), words_of(launch.arguments)
+        arguments = (ctypes.c_char * len(launch.arguments)).from_buffer(words)
+
+        def start(stream: int) -> None:
             if entry(arguments):
                 raise DeviceError(OUT_OF_MEMORY)
 
-        return run
+        return Reusable(words, start)
+
+    def hold(self, code: CodeObject) -> None:
+        with suppress(DeviceError):  # a call that needs it will say why it does not load
+            objects().load(code)
 
     def unload(self, code: CodeObject) -> None:
         """Keeps it: a handful of small objects serve every solution."""

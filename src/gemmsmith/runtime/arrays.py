@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,29 +15,31 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.kernel import COUNTER_BYTES
 from gemmsmith.devices.base import Device
+from gemmsmith.runtime.counters import ThreadCounters
 from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import OUTPUTS
-from gemmsmith.runtime.matmul import Route
+from gemmsmith.runtime.route import Route
 
 
-class ThreadCounters(threading.local):
-    """Counters in host memory, a set for each thread."""
-
-    def __init__(self) -> None:
-        self._zeros = np.zeros(COUNTER_BYTES + 255, np.uint8)
-        self.address = self._zeros.ctypes.data + 255 & -256
+@lru_cache
+def _data_type(native: Any) -> DataType:
+    return DataType.named(native if isinstance(native, str) else np.dtype(native).name)
 
 
 class HostArrays:
     signature: Callable[[Any], Hashable] = attrgetter("__class__", "shape", "strides", "dtype", "flags.num")
     address: Callable[[Any], int] = attrgetter("ctypes.data")
+    stream: Callable[[], int] = int
+    data_type = staticmethod(_data_type)
 
     def __init__(self) -> None:
-        self._counters = ThreadCounters()
+        self.counters = ThreadCounters()
 
     def describe(self, name: str, array: Any) -> Operand:
         if not isinstance(array, np.ndarray):
-            raise InputError(f"{name} is a {type(array).__name__}", "Pass a numpy array, as a is.")
+            raise InputError(f"{name} is a {type(array).__name__}", "Pass a numpy array, as the first operand is.")
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise InputError(f"{name} is a masked array", "Kernels know no masks: pass its .filled(0) or its .data.")
         if name in OUTPUTS and not array.flags.writeable:
             raise InputError(f"{name} is read-only", "Pass an array that may be written.")
         dtype = self.data_type(array.dtype)
@@ -46,15 +47,15 @@ class HostArrays:
             raise NeedsCopy(name, array.shape)
         return Operand(array.shape, tuple(step // dtype.bytes for step in array.strides), dtype)
 
-    def data_type(self, native: Any) -> DataType:
-        return DataType.named(native if isinstance(native, str) else np.dtype(native).name)
-
     def maker(self, operand: Operand) -> Callable[[], Any]:
         strides = tuple(stride * operand.dtype.bytes for stride in operand.strides)
         return partial[Any](np.ndarray, operand.shape, operand.dtype.numpy, None, 0, strides)
 
+    def written(self, array: Any) -> None:
+        """numpy keeps no account of writes."""
+
     def run(self, route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:
-        route.bound(0, self._counters.address, alpha, beta, *map(self.address, arrays))()
+        route.run([*map(self.address, arrays)], alpha, beta)
 
 
 class StagedArrays(HostArrays):
@@ -62,6 +63,8 @@ class StagedArrays(HostArrays):
         self._device = device
 
     def run(self, route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:
+        if not route.out.span:
+            return
         device = self._device
         with ExitStack() as stack:
 

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from gemmsmith.devices.host import objects
 from gemmsmith.families.host import launch as host
+from gemmsmith.runtime.caller import remember
 from gemmsmith.runtime.layout import NeedsCopy
-from gemmsmith.runtime.matmul import REMEMBERED_LAYOUTS, Matmul
+from gemmsmith.runtime.matmul import Matmul
 
 DATA_OFFSET = object.__basicsize__  # in numpy's C ABI, an array's data pointer follows the object's header
 SPANS = struct.Struct("5N")  # the end of `prepared` in kernels/cpu/driver.c
@@ -52,9 +53,8 @@ def accelerate(general: Matmul) -> Callable[..., Any]:
         try:
             shortcut = shortcuts[key]
         except KeyError:
-            if len(shortcuts) >= REMEMBERED_LAYOUTS:
-                shortcuts.clear()
-            shortcut = shortcuts[key] = _prepare(general, {"a": a, "b": b, "bias": bias, "out": out}, activation)
+            arrays = {"a": a, "b": b, "bias": bias, "out": out}
+            shortcut = remember(shortcuts, key, _prepare(general, arrays, activation))
         if shortcut:
             entry, prepared, swapped, new_out = shortcut
             d = new_out() if out is None else out

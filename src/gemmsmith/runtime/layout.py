@@ -22,7 +22,7 @@ class Operand(NamedTuple):
 
     @classmethod
     def packed(cls, shape: tuple[int, ...], dtype: DataType) -> Operand:
-        return cls(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), dtype)
+        return cls(shape, tuple([math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape))]), dtype)
 
     @property
     def span(self) -> int:
@@ -36,6 +36,15 @@ class Operand(NamedTuple):
         strides = Operand.packed(tuple(self.shape[axis] for axis in order), self.dtype).strides
         return self._replace(strides=tuple(strides[order.index(axis)] for axis in range(len(order))))
 
+    def turned(self) -> Operand:
+        """With its last two axes exchanged."""
+        shape, strides = self.shape, self.strides
+        return Operand((*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1]), self.dtype, self.conj)
+
+    def broadcasts_to(self, shape: tuple[int, ...]) -> bool:
+        pairs = zip(self.shape[::-1], shape[::-1], strict=False)
+        return len(self.shape) <= len(shape) and all(have in (1, want) for have, want in pairs)
+
     def with_axis(self, axis: int) -> Operand:
         shape, strides = self.shape, self.strides
         return self._replace(shape=(*shape[:axis], 1, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:]))
@@ -44,8 +53,13 @@ class Operand(NamedTuple):
 class NeedsCopy(Exception):
     """No GEMM can use this operand where it lies. A packed copy of this shape will do."""
 
-    def __init__(self, name: str, shape: tuple[int, ...]):
-        self.name, self.shape = name, shape
+    def __init__(self, name: str, shape: tuple[int, ...], by_columns: bool = False, warning: str = ""):
+        super().__init__(name, shape, by_columns, warning)
+        self.name, self.shape, self.by_columns, self.warning = name, shape, by_columns, warning
+
+    def layout(self, dtype: DataType) -> Operand:
+        rows = Operand.packed(self.shape, dtype)
+        return Operand.packed(rows.turned().shape, dtype).turned() if self.by_columns else rows
 
 
 class Form(NamedTuple):
@@ -113,7 +127,7 @@ def forms(operands: Mapping[str, Operand], fold: bool = True) -> list[Form]:
             operand = _broadcast(name, given, whole[name])
             operand = operand.with_axis(len(batch)) if len(a.shape) == 1 and name != "b" else operand
             operand = operand.with_axis(len(batch) + 1) if len(b.shape) == 1 and name != "a" else operand
-            stack = _stack(operand)
+            stack = _stack(_empty(operand) if 0 in shape else operand)
             if stack is None or (name in ("c", "out") and operand.conj) or (name == "out" and _interleaved(stack)):
                 raise NeedsCopy(name, whole[name] if given == Operand.packed(given.shape, given.dtype) else given.shape)
             stacks[name] = stack
@@ -130,10 +144,15 @@ def forms(operands: Mapping[str, Operand], fold: bool = True) -> list[Form]:
 
 def _broadcast(name: str, operand: Operand, shape: tuple[int, ...]) -> Operand:
     missing = len(shape) - len(operand.shape)
-    if missing < 0 or any(have not in (1, want) for have, want in zip(operand.shape, shape[missing:], strict=True)):
+    if not operand.broadcasts_to(shape):
         raise InputError(f"{name} has the shape {operand.shape}", f"Pass one that broadcasts to {shape}.")
     strides = (stride if length != 1 else 0 for length, stride in zip(operand.shape, operand.strides, strict=True))
     return operand._replace(shape=shape, strides=(*[0] * missing, *strides))
+
+
+def _empty(operand: Operand) -> Operand:
+    """Stands in for an operand of a result with no elements: nothing is read, so its own strides mean nothing."""
+    return Operand.packed(operand.shape[-2:], operand.dtype)
 
 
 def _stack(operand: Operand) -> _Stack | None:

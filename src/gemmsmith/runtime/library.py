@@ -5,24 +5,26 @@ from __future__ import annotations
 import json
 import logging
 import sys
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from gemmsmith.core.errors import InputError, NoDeviceError
+from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.devices import open_device
-from gemmsmith.devices.base import Device, Launch
+from gemmsmith.devices.base import Device, Launch, Native
 from gemmsmith.devices.host import HostDevice
 from gemmsmith.families import launcher
 from gemmsmith.formats.own.library import Master, read_library
 from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.host_path import accelerate
+from gemmsmith.runtime.layer import Linear, Packed
 from gemmsmith.runtime.matmul import Matmul
 
 log = logging.getLogger(__name__)
@@ -35,10 +37,13 @@ class Library(Catalogue):
         super().__init__(master, device.info)
         self.device, self.folder, self.ordinal = device, master.folder, ordinal
         self.identity = json.dumps([str(master.folder), self.arch, ordinal, master.checksum])
-        self._numpy: Callable[..., Any] = Matmul(self, device, StagedArrays(device))
-        if self.arch == "host":
-            general = Matmul(self, device, HostArrays())
-            self._numpy = accelerate(general) if isinstance(device, HostDevice) else general
+        if isinstance(device, Native):  # tuning into the folder again removes the files
+            for code in {code for kernel in self.kernels for code in kernel.objects}:
+                device.hold(code)
+        arrays = HostArrays() if self.arch == "host" else StagedArrays(device)
+        general, self._numpy_linear = Matmul(self, device, arrays), Linear(self, device, arrays)
+        self._numpy: Callable[..., Any] = accelerate(general) if isinstance(device, HostDevice) else general
+        _alive().add(self)
 
     def __reduce__(self) -> tuple:
         return load, (self.folder, self.arch, self.ordinal)
@@ -56,6 +61,11 @@ class Library(Catalogue):
         from gemmsmith.torch.tensors import tensors_on
 
         return Matmul(self, self.device, tensors_on(self.device, self.ordinal))
+
+    @cached_property
+    def linear_on_tensors(self) -> Linear:
+        """The same for `linear`."""
+        return Linear(self, self.device, self.on_tensors.arrays)
 
     def matmul(
         self,
@@ -76,18 +86,71 @@ class Library(Catalogue):
         """
         if isinstance(a, np.ndarray):
             return self._numpy(a, b, out, c, alpha, beta, bias, activation, **options)
-        torch = sys.modules.get("torch")
-        if torch is None or not isinstance(a, torch.Tensor):
-            raise InputError(f"a is a {type(a).__name__}", "Pass a numpy array or a torch tensor.")
-        if torch.compiler.is_compiling() or (torch.is_grad_enabled() and _needs_gradient(a, b, c, bias)):
-            from gemmsmith.torch.op import traceable
+        return _for_tensor("a", a).matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
 
-            return traceable(self.identity, a, b, out, c, alpha, beta, bias, activation, **options)
-        return self.on_tensors(a, b, out, c, alpha, beta, bias, activation, **options)
+    def pack(self, w: Any, scales: Any = None, zeros: Any = None, weights: str | None = None) -> Packed:
+        """Makes a weight, [out, in], ready for `linear`. A contiguous plain one is not copied."""
+        _refuse_quantised(weights=weights, scales=scales, zeros=zeros)
+        if isinstance(w, Packed):
+            return w
+        if isinstance(w, np.ndarray):
+            return self._numpy_linear.pack(w)
+        _for_tensor("w", w)
+        return self.linear_on_tensors.pack(w)
+
+    def linear(
+        self,
+        x: Any,
+        packed: Any,
+        bias: Any = None,
+        activation: str | None = None,
+        residual: Any = None,
+        x_scales: Any = None,
+        out: Any = None,
+        activation_arguments: Sequence[float] | None = None,
+    ) -> Any:
+        """activation(x @ w.T + bias) + residual, for a packed or plain w, and an x with any leading dimensions.
+
+        With swiglu or geglu, w holds the gate's rows and then the up projection's, and the result is half as wide.
+        """
+        if x_scales is not None:
+            _refuse_quantised(x_scales=x_scales)
+        w = packed.weight if isinstance(packed, Packed) else packed
+        if isinstance(x, np.ndarray):
+            return self._numpy_linear(x, w, bias, activation, residual, out, activation_arguments)
+        return _for_tensor("x", x).linear(self, x, w, bias, activation, residual, out, activation_arguments)
 
 
-def _needs_gradient(*tensors: Any) -> bool:
-    return any(getattr(tensor, "requires_grad", False) for tensor in tensors)
+def _for_tensor(name: str, array: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(array, torch.Tensor):
+        raise InputError(f"{name} is a {type(array).__name__}", "Pass a numpy array or a torch tensor.")
+    import gemmsmith.torch.calls as calls
+
+    return calls
+
+
+def _refuse_quantised(**given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            what = f"weights={value!r}" if isinstance(value, str) else name
+            raise UnsupportedError(f"no kernel family takes {what}", "Pass a plain weight and input, of one type.")
+
+
+@cache
+def _alive() -> WeakSet[Library]:
+    return WeakSet()
+
+
+def find(identity: str) -> Library:
+    """The library with this identity: the one that this process has, whatever has become of its folder since."""
+    found = next((library for library in list(_alive()) if library.identity == identity), None)
+    if found is None:
+        folder, arch, ordinal, _ = json.loads(identity)
+        found = load(folder, arch, ordinal)
+        if found.identity != identity:
+            raise InputError("the library has changed since this graph was made", "Compile it again.", folder)
+    return found
 
 
 def load(folder: str | PathLike, arch: str | None = None, device: int = 0) -> Library:

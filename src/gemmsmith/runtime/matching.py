@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from operator import itemgetter
+from typing import NamedTuple, SupportsFloat
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
@@ -21,7 +24,7 @@ class Match(NamedTuple):
     problem: ProblemType
     call: Call  # with no addresses, alpha or beta yet
     swapped: bool
-    fields: dict[str, str]  # the field of `Call` that each of matmul's arrays goes to
+    fields: Mapping[str, str]  # the field of `Call` that each array goes to
     out: Operand
 
 
@@ -39,14 +42,24 @@ def match(request: Request, problems: Iterable[ProblemType], tuned: Callable[[Pr
     operands = request.operands
     shape = result_shape(operands["a"], operands["b"])
     rows, columns = (operands["a"].shape[-2:-1] or (1,))[0], (operands["b"].shape[1:] or (1,))[-1]
-    sides = {name: _side(name, operands[name], rows, columns) for name in VECTORS if name in operands}
-    per_row = [math.prod(operands[name].shape) for name, side in sides.items() if side == "rows"]
-    candidates = forms(operands, fold=rows not in per_row)
-    pairs = [(form, problem) for form in candidates for problem in problems if _serves(problem, form, request, sides)]
-    if not pairs:
-        raise _lacking(candidates[0], request, problems)
+    of_vector = len(operands["b"].shape) == 1
+    sides = {name: _side(name, operands[name], rows, columns, of_vector) for name in VECTORS if name in operands}
+    fold = rows not in [math.prod(operands[name].shape) for name, side in sides.items() if side == "rows"]
+
+    def served(given: Mapping[str, Operand]) -> list[tuple[Form, ProblemType]]:
+        asked, found = request._replace(operands=given), forms(given, fold)
+        if 0 in shape:  # nothing runs, so any transposes will do
+            found = [
+                form._replace(trans_a=a, trans_b=b) for form in found for a in (False, True) for b in (False, True)
+            ]
+        return [(form, problem) for form in found for problem in problems if _serves(problem, form, asked, sides)]
+
+    if not (pairs := served(operands)):
+        form = forms(operands, fold)[0]
+        raise _transposed_copy(form, operands, served) or _lacking(form, request, problems)
     form, problem = min(pairs, key=lambda pair: _preference(pair[0], pair[1], tuned(pair[1], pair[0].size)))
-    _require_lengths(problem, form, operands, sides)
+    if 0 not in shape:
+        _require_lengths(problem, form, operands, sides)
     out = operands.get("out") or Operand.packed(shape, problem.dest)
     if not form.swapped and "out" not in operands and len(shape) == 2 and form.size[:2] == shape:
         out = out._replace(strides=(1, shape[0]))
@@ -60,6 +73,49 @@ def match(request: Request, problems: Iterable[ProblemType], tuned: Callable[[Pr
     return Match(problem, call, form.swapped, fields, out)
 
 
+def activation_arguments(activation: Activation, given: Sequence[float] | None) -> tuple[float, float]:
+    if not given:
+        return activation.default_arguments
+    if len(given) != 2 or not all(isinstance(value, SupportsFloat) for value in given):
+        raise InputError(f"activation_arguments is {given}", "Pass two numbers, p and q.")
+    return float(given[0]), float(given[1])
+
+
+def fuses(problem: ProblemType, activation: Activation) -> bool:
+    """Whether its kernels compute a product of plain matrices, and have this activation."""
+    return problem.op in ("gemm", "linear") and not problem.weights and activation in problem.activations
+
+
+def rounds(problem: ProblemType) -> bool:
+    """Whether it multiplies or sums with less precision than its types suggest."""
+    return (problem.mac_a, problem.mac_b) != (problem.a, problem.b) or problem.compute.bytes < 4
+
+
+def held(problems: Iterable[ProblemType]) -> str:
+    return ", ".join(dict.fromkeys(map(_summary, problems)))
+
+
+def _transposed_copy(
+    form: Form, operands: Mapping[str, Operand], served: Callable[[Mapping[str, Operand]], list]
+) -> NeedsCopy | None:
+    """The first of the fewest copies, in the other order of rows and columns, with which the library serves a call."""
+    lacked = f"the library has no {operands['a'].dtype} {'NT'[form.trans_a]}{'NT'[form.trans_b]} kernels for this call"
+    remedy = f"Tune it with trans_a={'NT'[form.trans_a]} trans_b={'NT'[form.trans_b]} to save that."
+    copies: dict[str, list[NeedsCopy | None]] = {}
+    for name in "ab":
+        warning = f"{lacked}, so matmul copies an operand each time. {remedy}"
+        copies[name] = [None, *(NeedsCopy(name, operands[name].shape, order, warning) for order in (False, True))]
+    ways = []
+    for way in itertools.product(*copies.values()):
+        needs = [need for need in way if need]
+        changed = {need.name: need.layout(operands[need.name].dtype) for need in needs}
+        with suppress(NeedsCopy):
+            if pairs := served({**operands, **changed}):
+                by_columns = not any(form.swapped for form, _ in pairs)
+                ways.append(((by_columns, sum(each.span for each in changed.values())), needs[0]))
+    return min(ways, key=itemgetter(0))[1] if ways else None
+
+
 def _field(name: str, form: Form) -> str:
     return SWAPPED.get(name, name) if form.swapped else name
 
@@ -68,7 +124,7 @@ def _along_n(side: str, form: Form) -> bool:
     return side == ("rows" if form.swapped else "columns")
 
 
-def _side(name: str, vector: Operand, rows: int, columns: int) -> str:
+def _side(name: str, vector: Operand, rows: int, columns: int, of_vector: bool) -> str:
     """What of the result a vector has one element for: "rows", "columns", or "" for a scalar."""
     packed = Operand.packed(vector.shape, vector.dtype)
     axes = zip(vector.shape, vector.strides, packed.strides, strict=True)
@@ -76,11 +132,16 @@ def _side(name: str, vector: Operand, rows: int, columns: int) -> str:
         raise NeedsCopy(name, vector.shape)
     length = math.prod(vector.shape)
     if name in ("bias", "alpha_vector"):
+        if of_vector and vector.shape == (rows,):  # the result has lost its axis of columns
+            return "rows"
+        if of_vector and length == 1:
+            raise NeedsCopy(name, (rows,))
         if vector.shape[-1:] == (columns,) and length == columns:
             return "columns"
         if vector.shape[-2:] == (rows, 1):
             return "rows"
-        raise InputError(f"{name} has the shape {vector.shape}", f"Pass one of shape ({columns},) or ({rows}, 1).")
+        shapes = f"({rows},)" if of_vector else f"({columns},) or ({rows}, 1)"
+        raise InputError(f"{name} has the shape {vector.shape}", f"Pass one of shape {shapes}.")
     if length != 1 and name not in ("scale_a", "scale_b"):
         raise InputError(f"{name} has {length} elements", "Pass one.")
     return "" if length == 1 else "rows" if name == "scale_a" else "columns"
@@ -93,7 +154,9 @@ def _serves(problem: ProblemType, form: Form, request: Request, sides: Mapping[s
         return False
     if (problem.trans_a, problem.trans_b) != (form.trans_a, form.trans_b):
         return False
-    if request.dest not in (None, problem.dest) or (request.activation and not problem.activation):
+    if request.dest not in (None, problem.dest) or problem.gated or not fuses(problem, request.activation):
+        return False
+    if problem.op == "linear" and request.activation and "c" in given:  # it would add c after the activation
         return False
     along = {_along_n(sides[name], form) for name in ("bias", "alpha_vector") if name in sides}
     side = 2 if True in along else 1
@@ -115,12 +178,12 @@ def dest_preference(problem: ProblemType) -> tuple[bool, str]:
 
 def _preference(form: Form, problem: ProblemType, tuned: bool) -> tuple:
     """The result's type, precision and layout come before speed, so that they never depend on the size."""
-    rounds = (problem.mac_a, problem.mac_b) != (problem.a, problem.b) or problem.compute.bytes < 4
-    return dest_preference(problem), rounds, not form.swapped, not tuned, len(_features(problem))
+    plainness = len(_features(problem)), problem.op != "gemm"
+    return dest_preference(problem), rounds(problem), not form.swapped, not tuned, plainness
 
 
 def _features(problem: ProblemType) -> list[str]:
-    names = ("bias", "activation", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax")
+    names = ("bias", "activation", "more_activations", "gated", "scale_ab", "scale_cd", "alpha_vector", "aux", "amax")
     return [name for name in names if getattr(problem, name)]
 
 
@@ -147,16 +210,16 @@ def _lacking(form: Form, request: Request, problems: Iterable[ProblemType]) -> U
     extras += [request.activation.name.lower()] * bool(request.activation)
     extras += [f"a result of {request.dest}"] * bool(request.dest)
     wanted = f"{a.dtype} x {b.dtype} {''.join(letters)}" + (f" with {', '.join(extras)}" if extras else "")
-    held = ", ".join(dict.fromkeys(map(_summary, problems)))
     row = (
         f"m={size.m} n={size.n} k={size.k} batch={size.batch} trans_a={letters[0]} trans_b={letters[1]} dtype={a.dtype}"
     )
     return UnsupportedError(
-        f"the library has no kernels for {wanted}; it holds {held}",
+        f"the library has no kernels for {wanted}; it holds {held(problems)}",
         f"Add a row with {row}{' and that epilogue' * bool(extras)} to your shape CSV, or capture the program with "
         "gemmsmith.record(), and run `gemmsmith tune` again.",
     )
 
 
 def _summary(problem: ProblemType) -> str:
-    return " +".join([f"{problem.a} x {problem.b} {problem.transposes} to {problem.dest}", *_features(problem)])
+    kind = problem.transposes if problem.op == "gemm" else problem.op
+    return " +".join([f"{problem.a} x {problem.b} {kind} to {problem.dest}", *_features(problem)])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gemmsmith.core.errors import InputError
 from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.library import Library
-from gemmsmith.runtime.matmul import Route
+from gemmsmith.runtime.route import Route
 from gemmsmith.torch.op import traceable
 
 PLAIN = (Tensor, nn.Parameter)

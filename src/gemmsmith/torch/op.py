@@ -1,29 +1,23 @@
-"""The custom op `gemmsmith::matmul`, through which torch.compile and autograd see a library."""
+"""The custom ops `gemmsmith::matmul` and `gemmsmith::linear`, through which torch.compile and autograd see a library."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gemmsmith.core.errors import InputError, UnsupportedError
-from gemmsmith.runtime.library import Library, load
+from gemmsmith.core.errors import UnsupportedError
+from gemmsmith.runtime.layer import named_activation, result_type
+from gemmsmith.runtime.library import Library, find
 from gemmsmith.runtime.matching import dest_preference
+from gemmsmith.torch import reference
 from gemmsmith.torch.tensors import data_type, torch_type
 
-
-@lru_cache(maxsize=64)
-def _library(identity: str) -> Library:
-    """A compiled graph names its library by value, so that it can be cached and used by another process."""
-    folder, arch, ordinal, _ = json.loads(identity)
-    library = load(folder, arch, ordinal)
-    if library.identity != identity:
-        raise InputError("the library has changed since it was loaded", "Load it again.", folder)
-    return library
+# A compiled graph names its library by value, so that it can be cached and used by another process.
+library_named = lru_cache(maxsize=64)(find)
 
 
 def _result_type(library: Library, a: Tensor, b: Tensor) -> torch.dtype:
@@ -47,7 +41,7 @@ def matmul(
     out_dtype: torch.dtype | None,
     identity: str,
 ) -> Tensor:
-    library = _library(identity)
+    library = library_named(identity)
     options = {"scale_a": scale_a, "scale_b": scale_b, "activation_arguments": activation_arguments or None}
     options["out_dtype"] = out_dtype or _result_type(library, a, b)
     return library.on_tensors(a, b, None, c, alpha, beta, bias, activation, **options).contiguous()
@@ -57,7 +51,7 @@ def matmul(
 def _shape_only(a: Tensor, b: Tensor, *rest: Any) -> Tensor:
     *_, out_dtype, identity = rest
     shape = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
-    return a.new_empty(shape, dtype=out_dtype or _result_type(_library(identity), a, b))
+    return a.new_empty(shape, dtype=out_dtype or _result_type(library_named(identity), a, b))
 
 
 def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
@@ -116,3 +110,53 @@ def traceable(
     choices = activation or "none", list(activation_arguments or ()), out_dtype
     result = torch.ops.gemmsmith.matmul(a, b, c, bias, *scales, alpha, beta, *choices, identity)
     return result if out is None else out.copy_(result)
+
+
+torch.library.define(
+    "gemmsmith::linear",
+    "(Tensor x, Tensor w, Tensor? bias, Tensor? residual, str activation, float[] arguments, ScalarType? out_dtype, "
+    "str identity) -> Tensor",
+    tags=(torch.Tag.needs_fixed_stride_order,),
+)
+
+
+@torch.library.impl("gemmsmith::linear", "CompositeExplicitAutograd")  # custom_op would add checks to every call
+def _linear(x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *choices: Any) -> Tensor:
+    activation, arguments, out_dtype, identity = choices
+    out = None if out_dtype is None else _linear_shape_only(x, w, bias, residual, *choices)
+    return library_named(identity).linear_on_tensors(x, w, bias, activation, residual, out, arguments or None)
+
+
+@torch.library.register_fake("gemmsmith::linear")
+def _linear_shape_only(x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *choices: Any) -> Tensor:
+    activation, _, out_dtype, _ = choices
+    out_dtype = out_dtype or (torch_type(result_type(data_type(x.dtype))) if residual is None else residual.dtype)
+    width = w.shape[0] // 2 if named_activation(activation)[1] else w.shape[0]
+    return x.new_empty((*x.shape[:-1], width), dtype=out_dtype)
+
+
+def _save_linear(ctx: Any, inputs: tuple, output: Tensor) -> None:
+    x, w, bias, residual, ctx.activation, ctx.arguments = inputs[:6]
+    ctx.residual = None if residual is None else residual.shape
+    ctx.save_for_backward(x, w, bias)
+
+
+def _linear_backward(ctx: Any, gradient: Tensor) -> tuple:
+    """PyTorch's own products. A fused activation's input was never stored, so it is computed again."""
+    (x, w, bias), wanted, inner = ctx.saved_tensors, ctx.needs_input_grad, gradient
+    x, w = x.to(gradient.dtype), w.to(gradient.dtype)
+    if named_activation(ctx.activation)[0]:
+        before = reference.linear(x, w, None if bias is None else bias.to(gradient.dtype))
+        _, pull_back = torch.func.vjp(partial(reference.activate, name=ctx.activation, arguments=ctx.arguments), before)
+        (inner,) = pull_back(gradient)
+    by_token = inner.unsqueeze(0).flatten(0, -2)
+    parts = (
+        inner @ w.conj() if wanted[0] else None,
+        by_token.mT @ x.unsqueeze(0).flatten(0, -2).conj() if wanted[1] else None,
+        by_token.sum(0) if wanted[2] else None,
+        gradient.sum_to_size(ctx.residual) if wanted[3] else None,
+    )
+    return *parts, None, None, None, None
+
+
+torch.library.register_autograd("gemmsmith::linear", _linear_backward, setup_context=_save_linear)

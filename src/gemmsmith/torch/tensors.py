@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 import torch
+from torch._C._dynamo import guards
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
-from gemmsmith.core.kernel import COUNTER_BYTES
 from gemmsmith.devices.base import Device
 from gemmsmith.devices.gpu import Gpu
-from gemmsmith.runtime.arrays import ThreadCounters
+from gemmsmith.runtime.counters import StreamCounters, ThreadCounters
 from gemmsmith.runtime.layout import Operand
-from gemmsmith.runtime.matmul import Route
+from gemmsmith.runtime.route import Route
+
+address_of = torch.Tensor.data_ptr
 
 
+@cache
 def data_type(native: Any) -> DataType:
     return DataType.named(str(native).removeprefix("torch."))
 
 
+@cache
 def torch_type(dtype: DataType) -> torch.dtype:
     return getattr(torch, dtype.numpy.name)
 
@@ -32,54 +35,53 @@ def operand_of(tensor: torch.Tensor) -> Operand:
 
 
 class HostTensors:
-    address: Callable[[Any], int] = staticmethod(torch.Tensor.data_ptr)
+    """New tensors come from the functions that Inductor's own code calls, which take half the time of torch.empty."""
+
+    address: Callable[[Any], int] = staticmethod(address_of)
+    stream: Callable[[], int] = int
     data_type = staticmethod(data_type)
+    written = staticmethod(torch.autograd.graph.increment_version)  # a backward pass that saved it must notice
 
     def __init__(self) -> None:
         self.place = torch.device("cpu")
-        self._counters = ThreadCounters()
+        self.counters: Callable[[int], int] = ThreadCounters()
+        self._empty: Callable[..., Any] = guards._empty_strided_cpu
 
     @staticmethod
     def signature(tensor: Any) -> Hashable:
-        return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.is_conj()
+        return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.is_conj(), type(tensor)
 
     def describe(self, name: str, tensor: Any) -> Operand:
         if not isinstance(tensor, torch.Tensor):
-            raise InputError(f"{name} is a {type(tensor).__name__}", "Pass a torch tensor, as a is.")
+            raise InputError(f"{name} is a {type(tensor).__name__}", "Pass a torch tensor, as the first operand is.")
         if tensor.device != self.place:
             remedy = "Move it there, or load the library for its device with gemmsmith.load(folder, arch, device)."
             raise InputError(f"{name} is on {tensor.device}, and the library runs on {self.place}", remedy)
+        if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            raise InputError(f"{name} is a {type(tensor).__name__}, which hides its memory", "Pass a plain tensor.")
         return operand_of(tensor)
 
     def maker(self, operand: Operand) -> Callable[[], Any]:
-        dtype = torch_type(operand.dtype)
-        return partial(torch.empty_strided, operand.shape, operand.strides, dtype=dtype, device=self.place)
+        return partial(self._empty, operand.shape, operand.strides, torch_type(operand.dtype))
 
-    def run(self, route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:
-        route.bound(0, self._counters.address, alpha, beta, *map(self.address, arrays))()
+    @staticmethod
+    def run(route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:
+        route.run([*map(address_of, arrays)], alpha, beta)
 
 
 class GpuTensors(HostTensors):
-    """Kernels on one stream run in turn, so they share counters. Each captured graph gets its own: any two may
-    be replayed at once, whichever stream they were captured on."""
-
     def __init__(self, gpu: Gpu, ordinal: int):
-        self.place = torch.device("cuda", ordinal)
-        self._gpu, self._lock = gpu, threading.Lock()
-        self._lanes: dict[tuple[int, int], int] = {}
-        self._stream = partial(torch._C._cuda_getCurrentRawStream, ordinal)
+        self.place = place = torch.device("cuda", ordinal)
+        self.counters = StreamCounters(gpu)
+        self.stream = partial(torch._C._cuda_getCurrentRawStream, ordinal)
+        current, quickly = torch._C._cuda_getDevice, guards._empty_strided_cuda
 
-    def run(self, route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:
-        stream = self._stream()
-        lane = stream, stream and self._gpu.capture_id(stream)  # the default stream cannot be captured
-        counters = self._lanes.get(lane) or self._new_counters(lane)
-        route.bound(stream, counters, alpha, beta, *map(self.address, arrays))()
+        def empty(shape: tuple, strides: tuple, dtype: torch.dtype) -> torch.Tensor:
+            if current() == ordinal:
+                return quickly(shape, strides, dtype)
+            return torch.empty_strided(shape, strides, dtype=dtype, device=place)
 
-    def _new_counters(self, lane: tuple[int, int]) -> int:
-        with self._lock:
-            if lane not in self._lanes:
-                self._lanes[lane] = self._gpu.zeros(COUNTER_BYTES)
-        return self._lanes[lane]
+        self._empty = quickly if torch.cuda.device_count() == 1 else empty
 
 
 def tensors_on(device: Device, ordinal: int) -> HostTensors:

@@ -1,0 +1,109 @@
+"""A call's launches, planned once and then run at any addresses of the same alignment.
+
+The family is given addresses that can be recognised, and its packed arguments are searched for them. The first time
+that a kernel shows a pattern of places, the result is compared with what the family packs for real addresses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+from gemmsmith.core.errors import DeviceError
+from gemmsmith.core.kernel import Call, Kernel
+from gemmsmith.devices.base import Device, Launch, Native, words_of
+from gemmsmith.families import launcher
+from gemmsmith.runtime.recording import MARK, MARK_SHIFT
+
+ALIGNMENT = 16  # all that a family may read of an address
+ANY_ADDRESS = 1 << 40  # for a tensor map, whose encoding reads no memory
+REMEMBERED_ADDRESSES = 512
+
+Start = Callable[[int, Sequence[int]], None]  # takes a stream and the addresses
+Holes = tuple[tuple[int, int, int], ...]  # a word of the arguments, the address that goes there, and what is added
+
+
+class Replayer:
+    def __init__(self, device: Device):
+        self._device, self._native = device, isinstance(device, Native)
+        self._trusted: dict[Hashable, bool] = {}
+
+    def prepare(self, kernel: Kernel, call_at: Callable[[Sequence[int]], Call], addresses: Sequence[int]) -> Start:
+        """`call_at` gives the call for any addresses. What is returned may be used by several threads at once."""
+
+        def launches(at: Sequence[int], device: Any = self._device) -> tuple[Launch, ...]:
+            return launcher(kernel.solution.family).launches(kernel, call_at(at), device)
+
+        if self._native:
+            marks = [(MARK + index << MARK_SHIFT) + address % ALIGNMENT for index, address in enumerate(addresses)]
+            try:
+                marked = launches(marks, _Marking(self._device))
+            except DeviceError:
+                return _by_address(self._device, launches)
+            holes = [_holes(launch, marks) for launch in marked]
+            pattern = id(kernel), *(tuple(hole[:2] for hole in own) for own in holes)
+            if pattern not in self._trusted:
+                filled = [_filled(launch, own, addresses) for launch, own in zip(marked, holes, strict=True)]
+                self._trusted[pattern] = filled == [*launches(addresses)]
+            if self._trusted[pattern]:
+                return _by_filling(cast(Native, self._device), marked, holes)
+        return _by_address(self._device, launches)
+
+
+class _Marking:
+    """A device whose tensor maps are real, but for a marked address in their first eight bytes."""
+
+    def __init__(self, device: Any):
+        self._device = device
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._device, name)
+
+    def tensor_map(self, address: int, *layout: Any, **more: Any) -> bytes:
+        return address.to_bytes(8, "little") + self._device.tensor_map(ANY_ADDRESS, *layout, **more)[8:]
+
+
+def _holes(launch: Launch, marks: Sequence[int]) -> Holes:
+    least, most = MARK << MARK_SHIFT, MARK + len(marks) << MARK_SHIFT
+    found = [(at, word) for at, word in enumerate(words_of(launch.arguments)) if least <= word < most]
+    return tuple((at, index := (word >> MARK_SHIFT) - MARK, word - marks[index]) for at, word in found)
+
+
+def _filled(launch: Launch, holes: Holes, addresses: Sequence[int]) -> Launch:
+    words = words_of(launch.arguments)
+    for at, index, addend in holes:
+        words[at] = addresses[index] + addend
+    return launch._replace(arguments=words.tobytes()[: len(launch.arguments)])
+
+
+def _by_filling(device: Native, marked: Sequence[Launch], holes: Sequence[Holes]) -> Start:
+    """A thread takes a copy of the arguments for as long as its call lasts, so there is no lock."""
+    idle: list[list] = []
+
+    def start(stream: int, addresses: Sequence[int]) -> None:
+        try:
+            steps = idle.pop()
+        except IndexError:
+            steps = [(own, *device.reusable(launch)) for launch, own in zip(marked, holes, strict=True)]
+        for own, words, launch in steps:
+            for at, index, addend in own:
+                words[at] = addresses[index] + addend
+            launch(stream)
+        idle.append(steps)
+
+    return start
+
+
+def _by_address(device: Device, launches: Callable[[Sequence[int]], Sequence[Launch]]) -> Start:
+    """For a family or device whose launches cannot be filled in: each new set of addresses is planned afresh."""
+
+    @lru_cache(REMEMBERED_ADDRESSES)
+    def bound(stream: int, *addresses: int) -> list[Callable[[], None]]:
+        return [device.bind(launch, stream) for launch in launches(addresses)]
+
+    def start(stream: int, addresses: Sequence[int]) -> None:
+        for step in bound(stream, *addresses):
+            step()
+
+    return start
