@@ -1,3 +1,4 @@
+import copy
 import math
 from dataclasses import replace
 from itertools import product
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.linear import linear
-from support.numpy_kernel import NumpyLauncher
+from support.numpy_kernel import NumpyLauncher, matrices
 
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.errors import InputError, UnsupportedError
@@ -181,3 +182,63 @@ def test_bad_arguments(library, arguments, message):
 def test_quantised_weights_are_refused_by_name(library, name):
     with pytest.raises(UnsupportedError, match=name):
         library(PLAIN).pack(np.ones((6, 4)), **{name: "int4" if name == "weights" else np.ones(6)})
+
+
+@pytest.fixture
+def packs(monkeypatch):
+    """The numpy family packs a weight with its rows in reverse."""
+    plan = NumpyLauncher.launches
+
+    def image(call):
+        return matrices(call.packed, T.F64, 1, call.size.m, call.size.k, call.size.m, 0)[0][::-1]
+
+    def pack(self, kernel, call, device, by_columns):
+        (m, _, _, k), lda = call.size[:4], call.size.lda
+        assert call.packed % 256 == 0
+        lines = matrices(call.a, T.F64, 1, *((m, k) if by_columns else (k, m)), lda, 0)[0]
+        image(call)[...] = lines if by_columns else lines.T
+
+    def launches(self, kernel, call, device):
+        if not call.packed:
+            return plan(self, kernel, call, device)
+        assert (kernel.problem.op, call.a) == ("linear", 0)
+
+        def launch():
+            w = image(call).copy("C")
+            plan(self, kernel, call._replace(a=w.ctypes.data), device)[0]()
+
+        return (launch,)
+
+    monkeypatch.setattr(NumpyLauncher, "packed_bytes", lambda self, kernel, m, k: 8 * m * k, raising=False)
+    monkeypatch.setattr(NumpyLauncher, "pack", pack, raising=False)
+    monkeypatch.setattr(NumpyLauncher, "launches", launches)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", ["numpy", "torch", "compiled"])
+def test_a_familys_image_is_read_in_place_of_the_weight(library, packs, layout, kind):
+    lib, x, w = library(PLAIN, GEMM), random.normal(size=(3, 4)), LAYOUTS[layout]((6, 4))
+    expected, function = x @ w.T, lib.linear
+    if kind != "numpy":
+        torch = pytest.importorskip("torch")
+        x, w = torch.from_numpy(x), torch.from_numpy(w.copy() if layout == "reversed" else w)
+        if kind == "compiled":
+            function = torch.compile(lambda *all, **out: lib.linear(*all, **out), fullgraph=True, backend="aot_eager")
+    packed = lib.pack(w)
+    assert (packed.nbytes, packed.weight is w or layout == "reversed") == (8 * 24, True)
+    copied = copy.deepcopy(packed)
+    packed.weight[...] = 0
+    for one in (packed, packed, copied):
+        np.testing.assert_allclose(function(x, one), expected)
+    np.testing.assert_allclose(function(x, packed, out=lib.linear(x, packed.weight)), expected)
+
+
+def test_an_image_is_for_the_linear_tables_of_its_own_library(library, packs):
+    first, second = library(linear(T.F64, bias=0, bias_types=()), GEMM), library(PLAIN)
+    x, w = random.normal(size=(2, 4, 4))
+    packed = first.pack(w)
+    packed.image[...] = 0
+    np.testing.assert_allclose(first.linear(x, packed, w[0]), x @ w.T + w[0])
+    np.testing.assert_allclose(second.linear(x, packed), x @ w.T)
+    np.testing.assert_allclose(second.linear(x, second.pack(packed)), x @ w.T)
+    assert not first.linear(x, packed).any()

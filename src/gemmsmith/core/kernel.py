@@ -73,6 +73,7 @@ class Call(NamedTuple):
     amax: int = 0  # one f32, which the caller sets to 0 and the kernel raises
     workspace: int = 0  # as many bytes as the launcher asks for, 256-byte aligned, with any content
     counters: int = 0  # COUNTER_BYTES of zeros, which every kernel leaves as zeros
+    packed: int = 0  # a linear layer's weight as its family packed it, which is then read in place of A
     others: tuple[tuple[str, int], ...] = ()  # the addresses of operands that a GEMM lacks, by name
 
     @classmethod

@@ -137,6 +137,20 @@ class Launcher(Protocol):
         """In order, for a call that is not refused. M, N and batch are at least 1; K may be 0."""
 
 
+class Packer(Protocol):
+    """What a launcher also has if its `linear` kernels read a weight faster in a layout of their own.
+
+    One image serves every such kernel of a library, so its layout may depend only on the weight's type and shape and on
+    the target. A call that has `packed` has no `a`.
+    """
+
+    def packed_bytes(self, kernel: Kernel, m: int, k: int) -> int:
+        """0 if the kernel reads only plain weights."""
+
+    def pack(self, kernel: Kernel, call: Call, device: Device, by_columns: bool) -> None:
+        """Writes `call.packed`, a multiple of 256, from `call.a`, whose rows or columns lie `call.size.lda` apart."""
+
+
 class Model(Protocol):
     def seconds(self, case: Case, rates: Any) -> np.ndarray: ...
 

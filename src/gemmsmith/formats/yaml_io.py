@@ -10,7 +10,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from types import MethodType
@@ -41,6 +41,17 @@ def load(path: Path) -> Any:
         raise error.at(path) from None
 
 
+def load_own(path: Path) -> Any:
+    """A file that `dump` wrote, for reading in a user's process: its stderr is left alone, where `load` mutes it."""
+    try:
+        tree, root = parse(bytearray(path.read_bytes()), muted=False)
+        return _Builder(tree).build(root, tree.type(root), 0)
+    except ryml.ExceptionBasic:
+        raise ValueError(f"{path} is no YAML") from None
+    except InputError as error:
+        raise error.at(path) from None
+
+
 def loads(text: str) -> Any:
     try:
         tree, root = parse(bytearray(text.encode()))
@@ -49,14 +60,14 @@ def loads(text: str) -> Any:
     return _Builder(tree).build(root, tree.type(root), 0)
 
 
-def parse(buffer: bytearray) -> tuple[ryml.Tree, int]:
+def parse(buffer: bytearray, muted: bool = True) -> tuple[ryml.Tree, int]:
     """The syntax tree, whose scalars point into the buffer, and the node of its one document."""
     marks = sum(map(buffer.count, (b"\n", b",", b"[", b"{", b"- ")))
     if marks > 2 * MAX_VALUES:
         raise _too_many()
     tree, buffer = ryml.Tree(), buffer or bytearray(b"\n")
     tree.reserve(min(marks, 1 << 20))  # growing would take longer than parsing
-    with _without_stderr():
+    with _without_stderr() if muted else nullcontext():
         ryml.parse_in_place(buffer, tree)
     tree.buffer = buffer
     root = tree.root_id()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from ctypes import c_size_t
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
@@ -20,6 +21,9 @@ from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import OUTPUTS
 from gemmsmith.runtime.route import Route
 
+DATA_OFFSET = object.__basicsize__  # in numpy's C ABI, an array's data pointer follows the object's header
+_pointer_at = c_size_t.from_address
+
 
 @lru_cache
 def _data_type(native: Any) -> DataType:
@@ -27,17 +31,22 @@ def _data_type(native: Any) -> DataType:
 
 
 class HostArrays:
+    on_device = True
     signature: Callable[[Any], Hashable] = attrgetter("__class__", "shape", "strides", "dtype", "flags.num")
-    address: Callable[[Any], int] = attrgetter("ctypes.data")
     stream: Callable[[], int] = int
     data_type = staticmethod(_data_type)
 
     def __init__(self) -> None:
         self.counters = ThreadCounters()
 
+    @staticmethod
+    def address(array: Any) -> int:
+        """`array.ctypes.data` takes four times as long."""
+        return _pointer_at(id(array) + DATA_OFFSET).value
+
     def describe(self, name: str, array: Any) -> Operand:
         if not isinstance(array, np.ndarray):
-            raise InputError(f"{name} is a {type(array).__name__}", "Pass a numpy array, as the first operand is.")
+            raise InputError(f"{name} is a {type(array).__name__}", "Pass numpy arrays alone, or torch tensors alone.")
         if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
             raise InputError(f"{name} is a masked array", "Kernels know no masks: pass its .filled(0) or its .data.")
         if name in OUTPUTS and not array.flags.writeable:
@@ -59,7 +68,10 @@ class HostArrays:
 
 
 class StagedArrays(HostArrays):
+    on_device = False
+
     def __init__(self, device: Device):
+        super().__init__()
         self._device = device
 
     def run(self, route: Route, arrays: list[Any], alpha: complex, beta: complex) -> None:

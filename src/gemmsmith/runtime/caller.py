@@ -46,19 +46,23 @@ class Caller(ABC):
         """
         try:
             key = (choices, *given, *map(self.arrays.signature, given.values()))
-        except AttributeError:  # one is no array, which `describe` says
+        except (AttributeError, RuntimeError):  # one is no dense array, which `describe` says
             key = ()
         route = self._routes.get(key)
         if route is None:
-            operands = {name: self.arrays.describe(name, array) for name, array in given.items()}
             try:
-                route = Route(self, operands, self.match(operands, choices))
+                route = self.new_route(given, choices)
             except NeedsCopy as need:
                 route = need.args
             remember(self._routes, key, route)
         if isinstance(route, tuple):
             raise NeedsCopy(*route)
         return route
+
+    def new_route(self, given: Mapping[str, Any], choices: tuple) -> Route:
+        """The same, for a caller that remembers it."""
+        operands = {name: self.arrays.describe(name, array) for name, array in given.items()}
+        return Route(self, operands, self.match(operands, choices))
 
     def compute(self, given: dict[str, Any], alpha: complex, beta: complex, choices: tuple) -> Any:
         try:

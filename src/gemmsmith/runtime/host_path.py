@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from gemmsmith.devices.host import objects
 from gemmsmith.families.host import launch as host
+from gemmsmith.runtime.arrays import DATA_OFFSET
 from gemmsmith.runtime.caller import remember
 from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.matmul import Matmul
 
-DATA_OFFSET = object.__basicsize__  # in numpy's C ABI, an array's data pointer follows the object's header
 SPANS = struct.Struct("5N")  # the end of `prepared` in kernels/cpu/driver.c
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,20 +17,15 @@ from gemmsmith.runtime.caller import REMEMBERED_LAYOUTS, Caller, remember
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import Match, activation_arguments, fuses, held, rounds
+from gemmsmith.runtime.packing import Packed, require_matrix
 from gemmsmith.runtime.route import Arrays
 
 FIELDS = {"x": "b", "w": "a", "bias": "bias", "residual": "c", "out": "d"}
+FIELDS_OF_PACKED = {"x": "b", "image": "packed", "bias": "bias", "residual": "c", "out": "d"}
 COPIED = (
     "the weight's rows are not contiguous and the library has no NN kernels for it, so linear copies it on every call. "
     "Pack it once with lib.pack."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Packed:
-    """A weight as a library's kernels read it. A plain one shares the memory of what was packed."""
-
-    weight: Any
 
 
 class _Asked(NamedTuple):
@@ -44,13 +38,18 @@ class _Asked(NamedTuple):
     activation: Activation
     gated: bool
     residual: bool
+    image: bool
 
 
-@lru_cache(64)
 def named_activation(name: str | None) -> tuple[Activation, bool]:
     """The function, and whether it is a gate's."""
     if not isinstance(name, str | None):
         raise InputError(f"the activation is a {type(name).__name__}", "Pass its name, such as 'relu'.")
+    return _activation_of(name)
+
+
+@lru_cache(64)
+def _activation_of(name: str | None) -> tuple[Activation, bool]:
     return activation_of((name or "none").strip().lower())
 
 
@@ -78,66 +77,63 @@ class Linear(Caller):
         arguments: Sequence[float] | None = None,
     ) -> Any:
         if out is None and arguments is None:
-            of = self._signature
+            of, (plain, image) = self._signature, self.parts(w)
+            w = plain if image is None else w
             try:
-                key = of(x), of(w), bias is None or of(bias), activation, residual is None or of(residual)
-                run = self._prepared.get(key)
+                key = of(x), of(plain), image is None, bias is None or of(bias), residual is None or of(residual)
+                run = self._prepared.get((key, activation))
                 if run is None:
-                    run = remember(self._prepared, key, self.prepare(x, w, bias, activation, residual))
-            except (AttributeError, InputError):  # the general way copies an operand, or says what is wrong
-                pass
+                    run = remember(self._prepared, (key, activation), self.prepare(x, w, bias, activation, residual))
+            except (AttributeError, TypeError, RuntimeError, InputError):
+                pass  # the general way copies an operand, or says what is wrong
             else:
                 return run(x, w, bias, residual)
+        named_activation(activation)
         choices = activation, None if arguments is None else tuple(arguments), None
-        return self.compute(_given(x, w, bias, residual, out), 1, int(residual is not None), choices)
+        return self.compute(self._given(x, w, bias, residual, out), 1, int(residual is not None), choices)
+
+    def parts(self, w: Any) -> tuple[Any, Any]:
+        """The plain weight, and its image if this library made one."""
+        if not isinstance(w, Packed):
+            return w, None
+        return w.weight, w.image if w.library is self.catalogue else None
 
     def prepare(
         self, x: Any, w: Any, bias: Any = None, activation: str | None = None, residual: Any = None
     ) -> Callable[..., Any]:
         """A function of (x, w, bias, residual) that returns a new array, and reads only its arguments' addresses.
 
-        Its caller answers for their shapes, strides, types and device being those of the arrays given here.
+        Its caller answers for their shapes, strides, types and device being those of the arrays given here, and for
+        w being packed in the same way.
         """
         try:
-            route = self.route(_given(x, w, bias, residual), (activation, None, None))
+            route = self.new_route(self._given(x, w, bias, residual), (activation, None, None))
         except NeedsCopy as need:
             raise InputError(f"no kernel takes {need.name} as it lies", "Make it contiguous.") from None
-        new_out, start, beta = route.new_out, self.arrays.run, int(residual is not None)
+        weight = "image" if "image" in route.fields else "w"
+        run = route.shortcut(("x", weight, "bias", "residual"), int(residual is not None))
+        if not isinstance(w, Packed):
+            return run
+        if weight == "image":
+            return lambda x, w, bias=None, residual=None: run(x, w.image, bias, residual)
+        return lambda x, w, bias=None, residual=None: run(x, w.weight, bias, residual)
 
-        def run(x: Any, w: Any, bias: Any = None, residual: Any = None) -> Any:
-            arrays = [x, w] if bias is None else [x, w, bias]
-            out = new_out()
-            arrays += (out,) if residual is None else (residual, out)
-            start(route, arrays, 1, beta)
-            return out
-
-        return run
+    def _given(self, x: Any, w: Any, bias: Any, residual: Any, out: Any = None) -> dict[str, Any]:
+        w, image = self.parts(w)
+        optional = {"image": image, "bias": bias, "residual": residual, "out": out}
+        return {"x": x, "w": w} | {name: each for name, each in optional.items() if each is not None}
 
     def problem(
         self, x: Any, w: Any, bias: Any = None, activation: str | None = None, residual: Any = None
     ) -> ProblemType:
         """The problem type that serves this call, after any copies."""
-        operands = {name: self.arrays.describe(name, each) for name, each in _given(x, w, bias, residual).items()}
+        given = self._given(x, w, bias, residual)
+        operands = {name: self.arrays.describe(name, each) for name, each in given.items()}
         while True:
             try:
                 return self.match(operands, (activation, None, None)).problem
             except NeedsCopy as need:
                 operands[need.name] = need.layout(operands[need.name].dtype)
-
-    def pack(self, w: Any) -> Packed:
-        """Copies the weight only if every call would have to."""
-        try:
-            operand = self.arrays.describe("w", w)
-            _require_matrix(operand)
-            problems = [one for one in self.catalogue.problems if one.a is operand.dtype and not one.trans_b]
-            by_columns = problems and not any(one.trans_a for one in problems)
-            if _pitch(operand) or (by_columns and _pitch(operand.turned())):
-                return Packed(w)
-        except NeedsCopy:
-            pass
-        copy = self.arrays.maker(Operand.packed(tuple(w.shape), self.arrays.data_type(w.dtype)))()
-        copy[...] = w
-        return Packed(copy)
 
     def match(self, operands: Mapping[str, Operand], choices: tuple) -> Match:
         x, w, bias, residual, out = map(operands.get, FIELDS)
@@ -148,18 +144,19 @@ class Linear(Caller):
         dest = typed.dtype if (typed := out or residual) else result_type(x.dtype)
         if residual and residual.dtype is not dest:
             raise InputError(f"residual holds {residual.dtype}, and out {dest}", "Give them one type.")
-        asked = _Asked(w, x.dtype, dest, bias and bias.dtype, activation, gated, bool(residual))
+        asked = _Asked(w, x.dtype, dest, bias and bias.dtype, activation, gated, bool(residual), "image" in operands)
         problems = self._serving(asked)
         if not problems:
             raise _lacking(asked, n, choices[0], self.catalogue.problems)
         operands = {**operands, "out": out or Operand.packed(shape, dest)}
         if residual and residual.shape != shape:
             raise NeedsCopy("residual", shape)
-        pitches = {name: _pitch(each) for name, each in operands.items() if name != "w"}
+        pitches = {name: each.pitch for name, each in operands.items() if name not in ("w", "image")}
         for name, pitch in pitches.items():
             if not pitch:
                 raise NeedsCopy(name, operands[name].shape)
-        lda = _pitch(w), _pitch(w.turned())
+        reads_image = asked.image and problems[0].op == "linear"
+        lda = (k, 0) if reads_image else (w.pitch, w.turned().pitch)
         problems = [one for one in problems if lda[not one.trans_a]]
         if not problems:
             raise NeedsCopy("w", w.shape, False, COPIED)
@@ -169,7 +166,7 @@ class Linear(Caller):
         size = Size(m, n, 1, k, ldd, pitches.get("residual", ldd), lda[not problem.trans_a], pitches["x"])
         call = Call(size, 0, 0, 0, 0, *size.strides(problem), bias_type=asked.bias, activation=activation)
         call = call._replace(activation_arguments=activation_arguments(activation, choices[1]))
-        return Match(problem, call, True, FIELDS, operands["out"])
+        return Match(problem, call, True, FIELDS_OF_PACKED if reads_image else FIELDS, operands["out"])
 
     def _find_serving(self, asked: _Asked) -> list[ProblemType]:
         """Best first: those that were tuned for this weight at some count of tokens, and then the plainest.
@@ -178,17 +175,14 @@ class Linear(Caller):
         """
         found = [one for one in self.catalogue.problems if _serves(one, asked)]
         found = [one for one in found if not rounds(one)] or found
-        if not _pitch(asked.w.turned()):  # only a weight that lies by columns, as a Conv1D's does, takes NN kernels
+        if asked.image:
+            found = [one for one in found if one.op == "linear"] or found
+        if not asked.w.turned().pitch:  # only a weight that lies by columns, as a Conv1D's does, takes NN kernels
             found = [one for one in found if one.trans_a]
         tables = [table for table in self.catalogue.tables if table.problem in found]
         weight = asked.w.shape
         known = {table.problem for table in tables if any((row.size[0], row.size[3]) == weight for row in table.rows)}
         return sorted(found, key=lambda one: (one not in known, len(one.features), one.op == "gemm"))
-
-
-def _given(x: Any, w: Any, bias: Any, residual: Any, out: Any = None) -> dict[str, Any]:
-    optional = {"bias": bias, "residual": residual, "out": out}
-    return {"x": x, "w": w} | {name: each for name, each in optional.items() if each is not None}
 
 
 def _serves(problem: ProblemType, asked: _Asked) -> bool:
@@ -201,33 +195,10 @@ def _serves(problem: ProblemType, asked: _Asked) -> bool:
     return not asked.residual or (problem.use_beta and (problem.op == "linear" or not asked.activation))
 
 
-def _pitch(operand: Operand) -> int:
-    """The elements between its rows, if it lies as one row-major matrix; else 0."""
-    width, pitch, rows = operand.shape[-1], 0, 1
-    if 0 in operand.shape:
-        return max(width, 1)
-    if operand.conj or (width > 1 and operand.strides[-1] != 1):
-        return 0
-    for length, stride in zip(operand.shape[-2::-1], operand.strides[-2::-1], strict=True):
-        if length > 1:
-            pitch = pitch or stride
-            if pitch < width or stride != pitch * rows:
-                return 0
-            rows *= length
-    return pitch or width
-
-
-def _require_matrix(w: Operand) -> None:
-    if len(w.shape) == 3:
-        raise UnsupportedError(f"w has the shape {w.shape}, and no kernel takes experts' weights", "Pass [out, in].")
-    if len(w.shape) != 2:
-        raise InputError(f"w has the shape {w.shape}", "Pass a matrix, [out, in].")
-
-
 def _result_shape(operands: Mapping[str, Operand], gated: bool) -> tuple[int, ...]:
     x, w, bias, residual, out = (operands[name].shape if name in operands else None for name in FIELDS)
     assert x is not None and w is not None
-    _require_matrix(operands["w"])
+    require_matrix(operands["w"])
     if x[-1:] != w[1:]:
         raise InputError(f"x has the shape {x}, and w {w}", "Their last sizes must be equal: w is [out, in].")
     if gated and w[0] % 2:

@@ -30,6 +30,22 @@ class Operand(NamedTuple):
         last = sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
         return (last + 1) * self.dtype.bytes if all(self.shape) else 0
 
+    @property
+    def pitch(self) -> int:
+        """The elements between its rows, if it lies as one row-major matrix; else 0."""
+        width, pitch, rows = self.shape[-1], 0, 1
+        if 0 in self.shape:
+            return max(width, 1)
+        if self.conj or (width > 1 and self.strides[-1] != 1):
+            return 0
+        for length, stride in zip(self.shape[-2::-1], self.strides[-2::-1], strict=True):
+            if length > 1:
+                pitch = pitch or stride
+                if pitch < width or stride != pitch * rows:
+                    return 0
+                rows *= length
+        return pitch or width
+
     def repacked(self) -> Operand:
         """A packed layout whose axes lie in the same order."""
         order = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])

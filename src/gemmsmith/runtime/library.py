@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,13 @@ from gemmsmith.formats.own.library import Master, read_library
 from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.host_path import accelerate
-from gemmsmith.runtime.layer import Linear, Packed
+from gemmsmith.runtime.layer import Linear
 from gemmsmith.runtime.matmul import Matmul
+from gemmsmith.runtime.packing import Packed, pack
 
 log = logging.getLogger(__name__)
+
+TENSOR_PLUGIN = "gemmsmith.torch.calls"
 
 
 class Library(Catalogue):
@@ -43,6 +47,7 @@ class Library(Catalogue):
         arrays = HostArrays() if self.arch == "host" else StagedArrays(device)
         general, self._numpy_linear = Matmul(self, device, arrays), Linear(self, device, arrays)
         self._numpy: Callable[..., Any] = accelerate(general) if isinstance(device, HostDevice) else general
+        self.shortcuts: dict[Hashable, Any] = {}  # kept by the plug-in for tensors
         _alive().add(self)
 
     def __reduce__(self) -> tuple:
@@ -58,9 +63,7 @@ class Library(Catalogue):
     @cached_property
     def on_tensors(self) -> Matmul:
         """`matmul` for torch tensors, with no regard for autograd or tracing."""
-        from gemmsmith.torch.tensors import tensors_on
-
-        return Matmul(self, self.device, tensors_on(self.device, self.ordinal))
+        return Matmul(self, self.device, _tensor_calls("a").tensors_on(self.device, self.ordinal))
 
     @cached_property
     def linear_on_tensors(self) -> Linear:
@@ -86,17 +89,17 @@ class Library(Catalogue):
         """
         if isinstance(a, np.ndarray):
             return self._numpy(a, b, out, c, alpha, beta, bias, activation, **options)
-        return _for_tensor("a", a).matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
+        return _tensor_calls("a").matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
 
     def pack(self, w: Any, scales: Any = None, zeros: Any = None, weights: str | None = None) -> Packed:
-        """Makes a weight, [out, in], ready for `linear`. A contiguous plain one is not copied."""
+        """Makes a weight, [out, in], ready for `linear`. Pack it again after changing it."""
         _refuse_quantised(weights=weights, scales=scales, zeros=zeros)
         if isinstance(w, Packed):
-            return w
+            return w if w.library is self else self.pack(w.weight)
         if isinstance(w, np.ndarray):
-            return self._numpy_linear.pack(w)
-        _for_tensor("w", w)
-        return self.linear_on_tensors.pack(w)
+            return pack(self._numpy_linear, w)
+        _tensor_calls("w")
+        return pack(self.linear_on_tensors, w)
 
     def linear(
         self,
@@ -115,19 +118,29 @@ class Library(Catalogue):
         """
         if x_scales is not None:
             _refuse_quantised(x_scales=x_scales)
-        w = packed.weight if isinstance(packed, Packed) else packed
         if isinstance(x, np.ndarray):
-            return self._numpy_linear(x, w, bias, activation, residual, out, activation_arguments)
-        return _for_tensor("x", x).linear(self, x, w, bias, activation, residual, out, activation_arguments)
+            return self._numpy_linear(x, packed, bias, activation, residual, out, activation_arguments)
+        return _tensor_calls("x").linear(self, x, packed, bias, activation, residual, out, activation_arguments)
 
 
-def _for_tensor(name: str, array: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(array, torch.Tensor):
-        raise InputError(f"{name} is a {type(array).__name__}", "Pass a numpy array or a torch tensor.")
-    import gemmsmith.torch.calls as calls
+def _tensor_calls(name: str) -> Any:
+    """The plug-in that takes whatever is no numpy array. It is loaded by name, and never before the user's PyTorch."""
+    _require_plugin(name)
+    return sys.modules[TENSOR_PLUGIN]
 
-    return calls
+
+def _require_plugin(name: str) -> None:
+    _import_plugin(name)
+
+
+_require_plugin._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compile runs it untraced
+
+
+@cache
+def _import_plugin(name: str) -> None:
+    if "torch" not in sys.modules:
+        raise InputError(f"{name} is no array", "Pass a numpy array or a torch tensor.")
+    import_module(TENSOR_PLUGIN)
 
 
 def _refuse_quantised(**given: Any) -> None:

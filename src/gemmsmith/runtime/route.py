@@ -19,10 +19,15 @@ from gemmsmith.runtime.matching import OUTPUTS, Match
 from gemmsmith.runtime.replay import ALIGNMENT, ANY_ADDRESS, Replayer, Start
 
 REMEMBERED_VARIANTS = 64  # of one route: alignments, alphas and betas
+MISALIGNED = ALIGNMENT - 1
+NOMINAL_ADDRESSES = tuple(ANY_ADDRESS * count for count in range(2, 7))
+SCRATCH_ADDRESSES = 7 * ANY_ADDRESS, 8 * ANY_ADDRESS
 
 
 class Arrays(Protocol):
     """What differs between numpy arrays and torch tensors."""
+
+    on_device: bool  # whether kernels read them where they lie
 
     def signature(self, array: Any) -> Hashable:
         """Everything that `describe` reads, cheaply."""
@@ -73,7 +78,7 @@ class Route:
         self.problem, self.call, self.swapped, self.out = found.problem, found.call, found.swapped, found.out
         self.operands = {name: each for name, each in operands.items() if name != "out"} | {"out": found.out}
         self.new_out = owner.arrays.maker(found.out)
-        self._fields = [*(found.fields[name] for name in self.operands), "workspace", "counters"]
+        self.fields = {name: found.fields[name] for name in self.operands if name in found.fields}  # of those read
         self._spans = [each.span for each in self.operands.values()] if "out" in operands else None
         self._variants: dict[Hashable, _Variant] = {}
 
@@ -82,7 +87,7 @@ class Route:
         if self._spans:
             self._require_apart(addresses, self._spans)
         key = alpha, beta, reduce(or_, addresses) % ALIGNMENT and tuple([each % ALIGNMENT for each in addresses])
-        start, new_workspace = self._variants.get(key) or self._new_variant(key, addresses, alpha, beta)
+        start, new_workspace = self._variants.get(key) or self._remembered(key, addresses, alpha, beta)
         arrays = self._arrays
         stream = arrays.stream()
         if new_workspace:
@@ -90,44 +95,81 @@ class Route:
             addresses += arrays.address(workspace) + 255 & -256, arrays.counters(stream)
         start(stream, addresses)
 
+    def shortcut(self, names: tuple[str, str, str, str], beta: int) -> Callable[..., Any]:
+        """A function of these four operands, the last two None where the route has none, that returns a new array.
+
+        It is planned now, for aligned addresses, and does no more than a steady call must.
+        """
+        arrays, new_out, slots = self._arrays, self.new_out, (*names, "out")
+        address, stream, counters = arrays.address, arrays.stream, arrays.counters
+
+        def run_slowly(*given: Any) -> Any:
+            named = dict(zip(slots, given, strict=True))
+            arrays.run(self, [named.get(name, given[0]) for name in self.operands], 1, beta)  # any array for one unread
+            return given[-1]
+
+        if not arrays.on_device:
+            return lambda first, second, third=None, fourth=None: run_slowly(first, second, third, fourth, new_out())
+        start, new_workspace = self._variant(slots, NOMINAL_ADDRESSES, 1, beta)
+
+        def run(first: Any, second: Any, third: Any = None, fourth: Any = None) -> Any:
+            out = new_out()
+            p, q, d = address(first), address(second), address(out)
+            r, s = 0 if third is None else address(third), 0 if fourth is None else address(fourth)
+            if (p | q | r | s | d) & MISALIGNED:
+                return run_slowly(first, second, third, fourth, out)
+            if new_workspace:
+                workspace, on = new_workspace(), stream()
+                start(on, (p, q, r, s, d, address(workspace) + 255 & -256, counters(on)))
+            else:
+                start(stream(), (p, q, r, s, d))
+            return out
+
+        return run
+
     def run_once(
         self, counters: int, alpha: complex, beta: complex, addresses: Sequence[int], allocate: Callable[[int], int]
     ) -> None:
         """Launches on the default stream with a workspace from `allocate`, and remembers nothing."""
-        kernel, needed = self._choose(addresses, alpha, beta)
-        call, device = self._call(alpha, beta, [*addresses, allocate(needed), counters]), self._owner.device
+        call, device = self._call([*self.operands], alpha, beta, addresses), self._owner.device
+        kernel, needed = self._choose(call)
+        call = call._replace(workspace=allocate(needed), counters=counters)
         for launch in launcher(kernel.solution.family).launches(kernel, call, device):
             device.launch(launch)
 
-    def _new_variant(self, key: Hashable, addresses: list[int], alpha: complex, beta: complex) -> _Variant:
-        variant = _Variant(lambda stream, addresses: None, None)
-        if self.out.span:
-            kernel, needed = self._choose(addresses, alpha, beta)
-            scratch = [2 * ANY_ADDRESS, 3 * ANY_ADDRESS] if needed else []
-            start = self._owner.replayer.prepare(kernel, partial(self._call, alpha, beta), addresses + scratch)
-            workspace = Operand((needed + 255,), (1,), DataType.I8)
-            variant = _Variant(start, self._arrays.maker(workspace) if needed else None)
+    def _remembered(self, key: Hashable, addresses: Sequence[int], alpha: complex, beta: complex) -> _Variant:
         if len(self._variants) >= REMEMBERED_VARIANTS:
             self._variants = {}
-        self._variants[key] = variant
-        return variant
+        return self._variants.setdefault(key, self._variant([*self.operands], addresses, alpha, beta))
 
-    def _choose(self, addresses: Sequence[int], alpha: complex, beta: complex) -> tuple[Kernel, int]:
+    def _variant(self, names: Sequence[str], addresses: Sequence[int], alpha: complex, beta: complex) -> _Variant:
+        """Its start takes the addresses of these operands, and then those of any workspace and counters."""
+        if not self.out.span:
+            return _Variant(lambda stream, addresses: None, None)
+        call_at = partial(self._call, names, alpha, beta)
+        kernel, needed = self._choose(call_at(addresses))
+        start = self._owner.replayer.prepare(kernel, call_at, (*addresses, *SCRATCH_ADDRESSES[: needed and 2]))
+        return _Variant(start, self._arrays.maker(Operand((needed + 255,), (1,), DataType.I8)) if needed else None)
+
+    def _choose(self, call: Call) -> tuple[Kernel, int]:
         """The kernel, and the bytes of its workspace."""
-        self._require_scalars(alpha, beta)
-        call, catalogue = self._call(alpha, beta, addresses), self._owner.catalogue
-        kernel = catalogue.select(self.problem, call)
-        return kernel, catalogue.workspace(kernel, call)
+        self._require_scalars(call.alpha, call.beta)
+        kernel = self._owner.catalogue.select(self.problem, call)
+        return kernel, self._owner.catalogue.workspace(kernel, call)
 
-    def _call(self, alpha: complex, beta: complex, addresses: Sequence[int]) -> Call:
-        at: dict[str, Any] = dict(zip(self._fields, addresses, strict=False))
-        return self.call._replace(alpha=alpha, beta=beta, **{"c": at["d"]} | at)
+    def _call(self, names: Sequence[str], alpha: complex, beta: complex, addresses: Sequence[int]) -> Call:
+        fields, pairs = self.fields, zip(names, addresses, strict=False)
+        at: dict[str, Any] = {fields[name]: address for name, address in pairs if name in fields}
+        at.setdefault("c", at["d"])
+        if len(addresses) > len(names):
+            at["workspace"], at["counters"] = addresses[-2:]
+        return self.call._replace(alpha=alpha, beta=beta, **at)
 
     def _require_apart(self, addresses: Sequence[int], spans: Sequence[int]) -> None:
         out, end = addresses[-1], addresses[-1] + spans[-1]
-        for name, field, address, span in zip(self.operands, self._fields, addresses, spans, strict=False):
+        for name, address, span in zip(self.operands, addresses, spans, strict=True):
             if address < end and out < address + span and span and name not in OUTPUTS:
-                in_place = field == "c" and address == out and self.operands[name] == self.out
+                in_place = self.fields.get(name) == "c" and address == out and self.operands[name] == self.out
                 if not in_place:
                     raise Aliased
 

@@ -1,4 +1,4 @@
-"""The custom ops `gemmsmith::matmul` and `gemmsmith::linear`, through which torch.compile and autograd see a library."""
+"""The ops `gemmsmith::matmul` and `gemmsmith::linear`, through which torch.compile and autograd see a library."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from gemmsmith.core.errors import UnsupportedError
 from gemmsmith.runtime.layer import named_activation, result_type
 from gemmsmith.runtime.library import Library, find
 from gemmsmith.runtime.matching import dest_preference
+from gemmsmith.runtime.packing import Packed
 from gemmsmith.torch import reference
 from gemmsmith.torch.tensors import data_type, torch_type
 
@@ -114,29 +115,31 @@ def traceable(
 
 torch.library.define(
     "gemmsmith::linear",
-    "(Tensor x, Tensor w, Tensor? bias, Tensor? residual, str activation, float[] arguments, ScalarType? out_dtype, "
-    "str identity) -> Tensor",
+    "(Tensor x, Tensor w, Tensor? bias, Tensor? residual, Tensor? image, str activation, float[] arguments, "
+    "ScalarType? out_dtype, str identity) -> Tensor",
     tags=(torch.Tag.needs_fixed_stride_order,),
 )
 
 
 @torch.library.impl("gemmsmith::linear", "CompositeExplicitAutograd")  # custom_op would add checks to every call
 def _linear(x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *choices: Any) -> Tensor:
-    activation, arguments, out_dtype, identity = choices
+    image, activation, arguments, out_dtype, identity = choices
     out = None if out_dtype is None else _linear_shape_only(x, w, bias, residual, *choices)
-    return library_named(identity).linear_on_tensors(x, w, bias, activation, residual, out, arguments or None)
+    library = library_named(identity)
+    packed = w if image is None else Packed(w, image, library)
+    return library.linear_on_tensors(x, packed, bias, activation, residual, out, arguments or None)
 
 
 @torch.library.register_fake("gemmsmith::linear")
 def _linear_shape_only(x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *choices: Any) -> Tensor:
-    activation, _, out_dtype, _ = choices
+    _, activation, _, out_dtype, _ = choices
     out_dtype = out_dtype or (torch_type(result_type(data_type(x.dtype))) if residual is None else residual.dtype)
     width = w.shape[0] // 2 if named_activation(activation)[1] else w.shape[0]
     return x.new_empty((*x.shape[:-1], width), dtype=out_dtype)
 
 
 def _save_linear(ctx: Any, inputs: tuple, output: Tensor) -> None:
-    x, w, bias, residual, ctx.activation, ctx.arguments = inputs[:6]
+    x, w, bias, residual, _, ctx.activation, ctx.arguments = inputs[:7]
     ctx.residual = None if residual is None else residual.shape
     ctx.save_for_backward(x, w, bias)
 
@@ -156,7 +159,7 @@ def _linear_backward(ctx: Any, gradient: Tensor) -> tuple:
         by_token.sum(0) if wanted[2] else None,
         gradient.sum_to_size(ctx.residual) if wanted[3] else None,
     )
-    return *parts, None, None, None, None
+    return *parts, *[None] * 5
 
 
 torch.library.register_autograd("gemmsmith::linear", _linear_backward, setup_context=_save_linear)

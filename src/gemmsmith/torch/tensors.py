@@ -14,7 +14,7 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.devices.base import Device
 from gemmsmith.devices.gpu import Gpu
 from gemmsmith.runtime.counters import StreamCounters, ThreadCounters
-from gemmsmith.runtime.layout import Operand
+from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.route import Route
 
 address_of = torch.Tensor.data_ptr
@@ -37,6 +37,7 @@ def operand_of(tensor: torch.Tensor) -> Operand:
 class HostTensors:
     """New tensors come from the functions that Inductor's own code calls, which take half the time of torch.empty."""
 
+    on_device = True
     address: Callable[[Any], int] = staticmethod(address_of)
     stream: Callable[[], int] = int
     data_type = staticmethod(data_type)
@@ -49,16 +50,28 @@ class HostTensors:
 
     @staticmethod
     def signature(tensor: Any) -> Hashable:
-        return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.is_conj(), type(tensor)
+        return (
+            tensor.shape,
+            tensor.stride(),
+            tensor.dtype,
+            tensor.device,
+            tensor.is_conj(),
+            tensor.is_neg(),
+            type(tensor),
+        )
 
     def describe(self, name: str, tensor: Any) -> Operand:
         if not isinstance(tensor, torch.Tensor):
-            raise InputError(f"{name} is a {type(tensor).__name__}", "Pass a torch tensor, as the first operand is.")
+            raise InputError(f"{name} is a {type(tensor).__name__}", "Pass numpy arrays alone, or torch tensors alone.")
         if tensor.device != self.place:
             remedy = "Move it there, or load the library for its device with gemmsmith.load(folder, arch, device)."
             raise InputError(f"{name} is on {tensor.device}, and the library runs on {self.place}", remedy)
         if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             raise InputError(f"{name} is a {type(tensor).__name__}, which hides its memory", "Pass a plain tensor.")
+        if tensor.is_nested or tensor.layout is not torch.strided:
+            raise InputError(f"{name} is a sparse or nested tensor", "Pass a dense one.")
+        if tensor.is_neg():  # its memory holds the values with the other sign
+            raise NeedsCopy(name, tuple(tensor.shape))
         return operand_of(tensor)
 
     def maker(self, operand: Operand) -> Callable[[], Any]:

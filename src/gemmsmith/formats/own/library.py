@@ -89,7 +89,7 @@ def read_library(folder: Path) -> Master:
     if path is None:
         raise InputError("there is no library here", "Name the output folder of `gemmsmith tune`.", folder)
     try:
-        data = yaml_io.load(path) if path.suffix == ".yaml" else msgpack.unpackb(path.read_bytes())
+        data = yaml_io.load_own(path) if path.suffix == ".yaml" else msgpack.unpackb(path.read_bytes())
         version, body = data.get("version"), {key: data.get(key) for key in ("solutions", "library")}
         intact = data.get("checksum") == _checksum(body)
     except (ValueError, TypeError, AttributeError):
