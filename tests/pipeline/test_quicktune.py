@@ -78,6 +78,8 @@ def test_each_problem_gets_its_status_and_the_saving_is_weighted(quicktune):
     ]
     assert "Time saved, weighted by count: 16.0 us of 120.0 us" in said
     assert "--swizzleA was left out" in said
+    assert "1 kept the baseline" in said
+    assert "FAILED" not in said
     assert not list(folder.rglob("pwned"))
 
 

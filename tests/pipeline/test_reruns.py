@@ -26,7 +26,13 @@ def folder(tmp_path_factory):
     (folder / "audit").mkdir()
     path = os.pathsep.join([str(ROOT / "tests/support/file_audit"), *sys.path[1:]])
     (folder / "first.log").write_text(snakemake(*CONFIG, cwd=folder, PYTHONPATH=path, FILE_AUDIT=folder / "audit"))
+    shutil.copy(folder / "results/logs/snakemake.log", folder / "first-jobs.log")
     return folder
+
+
+def jobs_run(folder, *words):
+    snakemake(*words, *CONFIG, cwd=folder)
+    return jobs((folder / "results/logs/snakemake.log").read_text())
 
 
 def test_each_stage_leaves_its_files(folder):
@@ -52,7 +58,7 @@ def test_a_step_touches_only_the_files_that_its_rule_declares(folder):
             assert within, path.name
             assert not {one for one in within if not allowed & {one, *one.parents}}, path.name
         rules.add(path.name.partition(".")[0])
-    assert rules == {rule for rule, _ in jobs((folder / "first.log").read_text())} - {"all"}
+    assert rules == {rule for rule, _ in jobs((folder / "first-jobs.log").read_text())} - {"all"}
 
 
 def test_code_objects_hold_matrix_instructions(folder):
@@ -91,9 +97,9 @@ def test_a_second_run_does_nothing(folder):
 def test_a_deleted_logic_file_reruns_only_its_chain(folder):
     before, name = contents(folder / "results/final"), f"results/final/{NN}.yaml"
     (folder / name).unlink()
-    assert jobs(snakemake(name, *CONFIG, cwd=folder)) == {("write_logic", NN)}
+    assert jobs_run(folder, name) == {("write_logic", NN)}
     (folder / name).unlink()
-    assert {stem for _, stem in jobs(snakemake(*CONFIG, cwd=folder))} == {NN, ""}
+    assert {stem for _, stem in jobs_run(folder)} == {NN, ""}
     assert contents(folder / "results/final") == before
 
 
@@ -111,7 +117,7 @@ def test_verify_runs_every_kernel_in_the_emulator_and_records_it(folder):
 def test_an_edited_problem_reruns_alone_and_compiles_nothing(folder):
     config, compiled = folder / "config.yaml", times_of(folder, "results/cache/**/*.hsaco")
     config.write_text(config.read_text().replace("[256, 256, 1, 256]", "[320, 256, 1, 256]"))
-    ran = jobs(snakemake(*CONFIG, cwd=folder))
+    ran = jobs_run(folder)
     assert {stem for _, stem in ran} == {NN, ""}
     assert not {rule for rule, _ in ran} & {"fork_solutions", "generate_kernels", "compile_kernels"}
     assert times_of(folder, "results/cache/**/*.hsaco") == compiled != {}

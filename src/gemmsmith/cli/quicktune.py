@@ -45,7 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     if status or arguments.dry_run:
         return status
     tree = OutputTree(arguments.out)
-    print(tree.savings.read_text(), end="")
     if all(row.tuned.microseconds is None for row in read_rows(tree.timed_problems)):
         raise GemmsmithError(f"no problem got a tuned time. The notes in {tree.tuning_result} say why.")
     return 0

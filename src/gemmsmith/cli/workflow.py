@@ -18,8 +18,10 @@ from gemmsmith.core.resources import resource
 from gemmsmith.families.isolation import usable_cores
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.tensile.config_globals import parse_overrides
+from gemmsmith.pipeline.planning.plan import read_plan
 from gemmsmith.pipeline.planning.settings import PATHS, PROGRAMS, read_settings
-from gemmsmith.pipeline.run.session import REQUEST
+from gemmsmith.pipeline.run.closing import closing_text
+from gemmsmith.pipeline.run.session import REQUEST, VERBOSE
 from gemmsmith.pipeline.store import read_record
 from gemmsmith.pipeline.tree import OutputTree
 
@@ -31,7 +33,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--timing", choices=("auto", "measured", "modelled"), help="auto measures where it can")
     group.add_argument("--profile", help="a Snakemake profile's folder, or `slurm` for the bundled one")
     group.add_argument("--dry-run", "-n", action="store_true", help="list the jobs and estimate their cost")
-    group.add_argument("--verbose", "-v", action="store_true", help="show every job, and why it runs")
+    group.add_argument("--verbose", "-v", action="store_true", help="show Snakemake's output: each job, and why")
     group.add_argument("--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="any config key")
 
 
@@ -48,17 +50,15 @@ def run_workflow(
         command = [sys.executable, "-m", "snakemake", *targets, *_options(arguments)]
         command += ["--snakefile", str(resource("Snakefile")), "--directory", str(folder.absolute())]
         command += ["--config", f"{REQUEST}={base64.urlsafe_b64encode(json.dumps(request).encode()).decode()}"]
+        command += [f"{VERBOSE}=true"] * arguments.verbose
         status = subprocess.run(command, check=False).returncode
     tree = OutputTree(outdir)
     if status == 1 and tree.failure.exists():
         return read_record(tree.failure, dict)["status"]
     if status:
-        if status != 2 and not arguments.verbose:
-            print("gemmsmith: the workflow stopped. With --verbose, Snakemake says where.", file=sys.stderr)
         return 1 + (status == 2)
     if not arguments.dry_run and not targets:
-        print(tree.summary.read_text() if tree.summary.exists() and request.get("models", True) else "", end="")
-        print(f"The results are in {outdir}.")
+        print(closing_text(tree, read_plan(tree)), end="")
     return 0
 
 

@@ -1,17 +1,21 @@
-"""A line now and then from a long stage."""
+"""A line now and then from a long step. A job's go to its log, where the console reads the last one."""
 
 from __future__ import annotations
 
 import logging
+import re
 import time
+from pathlib import Path
 
 log = logging.getLogger(__name__)
 
-INTERVAL_SECONDS = 5.0
+INTERVAL_SECONDS = 2.0
+_LINE = re.compile(rb": (\d+) of (\d+), \d+ s$", re.MULTILINE)
+_TAIL_BYTES = 2000
 
 
 class Progress:
-    """Called with how much of how much is done. A stage that ends within the interval says nothing."""
+    """Called with how much of how much is done. A step that ends within the interval says nothing."""
 
     def __init__(self, label: str):
         self._label = label
@@ -22,3 +26,14 @@ class Progress:
         if now - self._said >= INTERVAL_SECONDS:
             self._said = now
             log.info("%s: %s, %.0f s", self._label, f"{done} of {total}" if total else done, now - self._started)
+
+
+def last_progress(path: Path) -> tuple[int, int]:
+    """How much of how much a job has done, by its log. Zeros if it has not said."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+            done, total = [(0, 0), *_LINE.findall(file.read())][-1]
+    except OSError:
+        return 0, 0
+    return int(done), int(total)

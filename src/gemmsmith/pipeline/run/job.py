@@ -14,6 +14,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from gemmsmith.core.errors import FORMAT, GemmsmithError, exit_status
+from gemmsmith.pipeline import progress
 from gemmsmith.pipeline.locks import enlist
 from gemmsmith.pipeline.planning import step_settings
 from gemmsmith.pipeline.planning.plan import Plan, read_plan
@@ -22,6 +23,7 @@ from gemmsmith.pipeline.store import write_record
 from gemmsmith.pipeline.tree import OutputTree
 
 TOKEN = "GEMMSMITH_RUN"  # the environment variable that tells a job which run it belongs to
+CLEAR_LINE = "\r\x1b[K"  # the console's, which it then draws again below
 MAKE_ROOM = "Make room for the output folder and the temporary one, and run the same command again."
 
 log = logging.getLogger("gemmsmith")
@@ -30,7 +32,8 @@ log = logging.getLogger("gemmsmith")
 def say_on_stderr(level: int = logging.INFO) -> None:
     if not log.handlers:
         handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter(FORMAT))
+        handler.setFormatter(logging.Formatter(CLEAR_LINE * sys.stderr.isatty() + FORMAT))
+        handler.addFilter(lambda record: record.name != progress.log.name)
         log.addHandler(handler)
     log.setLevel(level)
     log.propagate = False

@@ -11,15 +11,18 @@ from functools import cached_property
 from typing import Any
 
 from gemmsmith.core.errors import InputError
+from gemmsmith.core.resources import resource
 from gemmsmith.families.isolation import usable_cores
 from gemmsmith.pipeline.locks import claim, enlist
 from gemmsmith.pipeline.planning.plan import Entry, Plan, read_plan
 from gemmsmith.pipeline.planning.settings import read_settings
+from gemmsmith.pipeline.run.closing import closing_text
 from gemmsmith.pipeline.run.job import TOKEN, reported, say_on_stderr
 from gemmsmith.pipeline.tree import OutputTree
 
 # The config key under which a command passes its whole config: JSON in base 64, which no shell or YAML parser alters.
 REQUEST = "request"
+VERBOSE = "verbose"  # the config key that asks for Snakemake's own output. No result depends on it
 CLUSTER_CORES = 16
 
 
@@ -41,9 +44,15 @@ class Session:
         say_on_stderr()
         if request := config.pop(REQUEST, None):
             config.update(json.loads(base64.urlsafe_b64decode(request)))
+        verbose = str(config.pop(VERBOSE, False)).lower() == "true" or workflow.output_settings.verbose
         with reported():
             self.settings = read_settings(config)
         self.tree = OutputTree(self.settings.outdir)
+        ours = workflow.is_main_process and resource("Snakefile").samefile(workflow.main_snakefile)
+        if ours and not verbose and (request or not workflow.output_settings.quiet):
+            from gemmsmith.pipeline.run.console import take_over  # a job on a cluster starts faster without it
+
+            take_over(workflow, self.tree.logs / "snakemake.log")
 
     @cached_property
     def plan(self) -> Plan:
@@ -66,7 +75,7 @@ class Session:
     def finish(self) -> None:
         summary = self.tree.summary
         if summary.exists() and summary.stat().st_mtime >= self._started:
-            print(summary.read_text(), end="")
+            print(closing_text(self.tree, self.plan), end="")
 
     def _make_plan(self) -> Plan:
         from gemmsmith.pipeline.planning.planner import (  # a job on a cluster starts faster without them

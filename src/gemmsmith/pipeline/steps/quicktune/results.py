@@ -35,13 +35,18 @@ def write_tuning_result(step: Step[StepSettings]) -> None:
 
 
 def _savings(rows: Sequence[Row]) -> Iterator[str]:
-    statuses = ", ".join(f"{count} {status}" for status, count in Counter(row.status for row in rows).items())
+    statuses = ", ".join(f"{count} {status}" for status, count in Counter(map(_verdict, rows)).items())
     yield f"tuning_result.csv has {len(rows)} problems: {statuses}."
     for note, count in Counter(row.note for row in rows if row.note).most_common(5):
         yield f"  {count} of them: {note}"
     if any(row.timing is Timing.MODELLED for row in rows):
         yield "The tuned times are MODELLED, so nothing was compared and no saving is known."
     if total := sum(row.count * (row.baseline.microseconds or 0) for row in rows):
-        saved, faster = sum(row.saved for row in rows), sum(row.faster for row in rows)
+        saved = sum(row.saved for row in rows)
         yield f"Time saved, weighted by count: {saved:,.1f} us of {total:,.1f} us ({saved / total:.1%})."
-        yield f"{faster} problems are faster than the baseline. The others are counted as keeping it."
+
+
+def _verdict(row: Row) -> str:
+    if row.ratio:
+        return "faster" if row.faster else "kept the baseline"
+    return "with no baseline" if row.tuned.microseconds else "not tuned" if row.baseline.microseconds else "not timed"
