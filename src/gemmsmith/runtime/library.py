@@ -17,11 +17,13 @@ import numpy as np
 
 from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
 from gemmsmith.core.kernel import Call, Kernel
+from gemmsmith.core.problem import ProblemType
 from gemmsmith.devices import open_device
 from gemmsmith.devices.base import Device, Launch, Native
 from gemmsmith.devices.host import HostDevice
 from gemmsmith.families import launcher
 from gemmsmith.formats.own.library import Master, read_library
+from gemmsmith.runtime import described
 from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.host_path import accelerate
@@ -69,6 +71,10 @@ class Library(Catalogue):
     def linear_on_tensors(self) -> Linear:
         """The same for `linear`."""
         return Linear(self, self.device, self.on_tensors.arrays)
+
+    def run(self, op: str | ProblemType, **given: Any) -> dict[str, np.ndarray]:
+        """Any operation, on numpy arrays that are named as its operands are. Returns those that it writes."""
+        return described.run(self, self.device, op, given)
 
     def matmul(
         self,

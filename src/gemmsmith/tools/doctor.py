@@ -12,11 +12,11 @@ from itertools import count
 from typing import NamedTuple
 
 from gemmsmith import __version__
-from gemmsmith.core.arch import ARCHITECTURES, DeviceInfo, architecture
+from gemmsmith.core.arch import ARCHITECTURES, DeviceInfo
 from gemmsmith.core.errors import DeviceError, ToolchainError
 from gemmsmith.devices.emulator.disassembler import find_disassembler
 from gemmsmith.devices.hip import VISIBILITY_VARIABLES
-from gemmsmith.families import family
+from gemmsmith.families import family, family_names
 from gemmsmith.families.base import Target
 from gemmsmith.families.isolation import usable_cores
 
@@ -24,11 +24,6 @@ OK, ABSENT, FAILED, SKIPPED = "ok", "absent", "FAILED", "skipped"
 PACKAGES = ("snakemake", "numpy", "ml-dtypes", "pulp", "triton", "torch", "nvidia-cuda-nvrtc")
 # A report shows these variables, and those that start with GEMMSMITH_. It shows no others.
 VARIABLES = (*VISIBILITY_VARIABLES, "ROCM_PATH", "HSA_OVERRIDE_GFX_VERSION", "HSA_CU_MASK", "HSA_XNACK")
-FAMILIES = (
-    ("host", "host", "host kernels"),
-    ("triton", "gfx942", "GPU kernels"),
-    ("cuda", "sm_90", "sm_90's CUDA kernels"),
-)
 
 
 class Finding(NamedTuple):
@@ -53,9 +48,11 @@ def _installed(package: str) -> str:
 
 
 def tools(c_compiler: str) -> Iterator[Finding]:
-    for name, arch, subject in FAMILIES:
+    builders = {name: arch for arch in ARCHITECTURES.values() for name in family_names(arch)}
+    for name, arch in builders.items():
+        subject = f"{name} kernels"
         try:
-            versions = family(name).build.toolchain(Target(architecture(arch), "portable", c_compiler))
+            versions = family(name).build.toolchain(Target(arch, "portable", c_compiler))
             yield Finding(OK, subject, ", ".join(f"{tool} {version}" for tool, version in versions.items()))
         except ToolchainError as error:
             yield Finding(ABSENT, subject, str(error))
