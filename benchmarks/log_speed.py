@@ -6,6 +6,7 @@ python benchmarks/log_speed.py [--lines N]
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import random
 import subprocess
@@ -48,12 +49,62 @@ def tunableop(n: int, line: int) -> str:
     return f"GemmTunableOp_BFloat16_TN,tn_4096_{n}_4096_ld_4096_4096_4096,Gemm_Hipblaslt_{line},0.{line:06}"
 
 
-def measure(write: Callable[[int, int], str], distinct: int, lines: int) -> list[object]:
+def cublaslt(n: int, line: int, name: str = "cublasLtTSTMatmul", transpose: str = "transa") -> str:
+    """Here and below, each line has other addresses and times."""
+    sizes = zip("ABCD", ((768, 2304), (768, n), (2304, n), (2304, n)), strict=True)
+    matrices = " ".join(
+        f"{letter}={0x7F2A00000000 + 256 * line:#X} {letter}desc=[type=R_16BF rows={rows} cols={columns} ld={rows}]"
+        for letter, (rows, columns) in sizes
+    )
+    compute = f"computeDesc=[computeType=COMPUTE_32F scaleType=R_32F {transpose}=OP_T]"
+    return f"[2026-03-09 10:41:{line % 60:02}][Lt][3114][Trace][{name}] {matrices} {compute} beta=0 stream=0X0"
+
+
+def hipblaslt_trace(n: int, line: int) -> str:
+    return cublaslt(n, line, "rocblaslt_matmul", "transA")
+
+
+def rocblas_trace(n: int, line: int) -> str:
+    at = hex(0x7E20100000 + 256 * line)
+    return f"rocblas_sgemm,T,N,1488,{n},744,1,{at},744,{at},744,0,{at},1488,atomics_allowed"
+
+
+def aiter(n: int, line: int) -> str:
+    keys = f"M:{n}, N:2688, K:1344 dtype='torch.bfloat16' otype='torch.bfloat16' bias=False, scaleAB=False"
+    return f"[{line}] [aiter] shape is {keys}, not found tuned config in bf16_tuned_gemm.csv, will use default config!"
+
+
+def mkl(n: int, line: int) -> str:
+    at = hex(0x5601000C0 + 64 * line)
+    return f"MKL_VERBOSE SGEMM(T,N,1280,{n},320,{at},{at},320,{at},320,{at},{at},1280) {line}us CNR:OFF Dyn:1 NThr:8"
+
+
+def onednn(n: int, line: int) -> str:
+    memory = "src:bf16::blocked:ab::f0 wei:bf16::blocked:ba::f0 dst:bf16::blocked:ab::f0"
+    return f"onednn_verbose,v1,primitive,exec,cpu,matmul,brg_matmul:avx2,undef,{memory},,,{n}x448:448x1792,0.{line}"
+
+
+def profiler(n: int, line: int) -> str:
+    """An event a line."""
+    operands = {"Input type": ["float"] * 2, "Input Strides": [[320, 1], [1, 320]], "Input Dims": [[n, 320], [320, 64]]}
+    event = {"cat": "cpu_op", "name": "aten::mm", "tid": 1, "ts": 10 * line, "dur": 5, "args": operands}
+    return ("," if line else '{"traceEvents": [') + json.dumps(event)
+
+
+KINDS = (hipblaslt, rocblas, profile, tunableop, cublaslt, hipblaslt_trace, rocblas_trace, aiter, mkl, onednn, profiler)
+
+
+def write_log(path: Path, write: Callable[[int, int], str], distinct: int, lines: int) -> None:
     choose = random.Random(0).randrange
+    with path.open("w") as file:
+        file.writelines(write(1 + choose(distinct), line) + "\n" for line in range(lines))
+        file.write("]}" * (write is profiler))
+
+
+def measure(write: Callable[[int, int], str], distinct: int, lines: int) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "gemms.log")
-        with log.open("w") as file:
-            file.writelines(write(1 + choose(distinct), line) + "\n" for line in range(lines))
+        write_log(log, write, distinct, lines)
         start = time.perf_counter()
         child = subprocess.Popen([sys.executable, "-m", "gemmsmith", "inspect", log], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(child.pid, 0)
@@ -67,7 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=1_000_000)
     lines = parser.parse_args().lines
-    cases = [(write, 1000) for write in (hipblaslt, rocblas, profile, tunableop)] + [(hipblaslt, 100_000)]
+    cases = [(write, 1000) for write in KINDS] + [(hipblaslt, 100_000)]
     rows = [measure(write, distinct, lines) for write, distinct in cases]
     print(tabulate(rows, ["log", "distinct GEMMs", "MiB", "wall s", "CPU s", "peak MiB"], floatfmt=".1f"))
 

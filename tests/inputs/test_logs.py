@@ -20,6 +20,10 @@ ROCBLAS_TRACE = "rocblas_dgemm_strided_batched,N,T,640,80,320,1,0xab,640,9,0xcd,
 RESULT = "transA,transB,M,N,K,beta,batch_count,rocblas-Gflops,us\nN,T,640,80,320,1,2,5,5"
 MKL = "MKL_VERBOSE DGEMM(t,n,640,80,320,0x7ffe,0x5629,320,0x5629,400,0x7ffe,0x5629,640) 1.2ms CNR:OFF"
 AITER = "[aiter] shape is M:80, N:640, K:320, q_dtype_w:torch.int8, not found tuned config in a8w8_tuned_gemm.csv"
+EXPERTS = (
+    "[aiter] [fused_moe] using 2stage default for ('gfx950', 256, 16, 512, 256, 8, 2, <ActivationType.Silu: 0>, "
+    "'torch.bfloat16', 'torch.bfloat16', 'torch.int4', 'QuantType.per_1x32', True, False) "
+)
 TUNABLE = "GemmTunableOp_Half_TN"
 PLAIN = "640 80 320 1 TN bf16 bf16 x1"
 
@@ -52,6 +56,15 @@ def tags(src="ab:", wei="ba:", dst="ab:", dtype="bf16"):
         ("- 'function': matmul\n  M: 4\n  # N: 9\n  N: 5 # tokens\n  K: 6", "4 5 6 1 NN f16 f16 x1"),
         (json.dumps([{"function": "matmul", "M": 4, "N": 5, "K": 6}] * 2), "4 5 6 1 NN f16 f16 x2"),
         (f"{ROCBLAS}\n{RESULT}\n{ROCBLAS_TRACE}", "640 80 320 2 NT f64 f64 x1 beta=1"),
+        (ROCBLAS.replace("--batch_count", "--batch"), "640 80 320 2 NT f64 f64 x1 beta=1"),
+        ("${bench} -f gemm -r d \\\n -m 4 -n 5 -k 6", "4 5 6 1 NN f64 f64 x1"),
+        ('"$BENCH" -m 4 -n 5 -k 6 --transA T', "4 5 6 1 TN f16 f16 x1"),
+        ("- {function: gemm, M: 4, N: 5, K: 6}", "4 5 6 1 NN f32 f32 x1"),
+        (
+            "function,a_type,transA,transB,M,N,K,beta,rocblas-Gflops\ngemm,f32_c,N,T,4,5,6,(0: 1), 19.5",
+            "4 5 6 1 NT c32 c32 x1 beta=1",
+        ),
+        (EXPERTS, "256 16 512 1 TN bf16 bf16 x1 op=moe activation=swiglu experts=8 top_k=2 weights=int4 group_size=32"),
         (ROCBLAS_TRACE, "640 80 320 2 NT f64 f64 x1 beta=1"),
         ("rocblas_zgemm,C,N,4,5,6,(1,0),0xab,6,0xab,6,(0,2),0xab,4", "4 5 6 1 CN c64 c64 x1 beta=1"),
         (
@@ -129,6 +142,8 @@ def test_a_line_is_read(spelt, line, problem):
         (onednn(tags(dtype="u8"), "5x6:6x4"), "unsigned"),
         (onednn(tags(), "5x6:6x4").replace("exec", "create:cache_miss"), "no GEMM was found"),
         ("shape is M:8, N:256, K:128, not found tuned config in a4w4_blockscale_tuned_gemm.csv", "block scaling"),
+        ("Tests:\n- function: gemm\n  matrix_size: *sizes", "test matrix"),
+        ("$bench -f gemm -m $m -n 5 -k 6", r"m is '\$m'"),
         ("hipblaslt-bench -m 4 -n 5 -k 6 \\", "cut short"),
     ],
     ids=lambda value: value[:24],
@@ -147,6 +162,7 @@ def test_a_line_is_refused_by_name(read, line, cause):
         trace(beta="1"),
         MKL,
         AITER,
+        EXPERTS,
         onednn(tags(), "80x320:320x640"),
     ],
     ids=lambda value: value[:16],
@@ -162,6 +178,11 @@ def test_a_logged_command_cut_within_a_file_is_reported(spelt, caplog):
     torn = [HIPBLASLT.partition("20 --lda")[0], HIPBLASLT.partition("_index")[0], ROCBLAS.partition(" --ldc")[0]]
     assert spelt("\n".join([*torn, HIPBLASLT, ""]), "a.log") == [PLAIN]
     assert "a.log:1: skipped this line and 2 more: the line is cut short" in caplog.text
+
+
+def test_a_variable_that_may_hold_options_is_named(read, caplog):
+    read("hipblaslt-bench -m 4 -n 5 -k 6 ${TYPES} -i $ITERS > $OUT\n", "a.sh")
+    assert "without the options that ${TYPES} may hold" in caplog.text
 
 
 def event(name, start, dims, strides, dtype="float", scalars=()):

@@ -95,3 +95,9 @@ def test_input_past_a_limit_is_refused(inspect, name, text, message):
 def test_a_huge_fork_is_counted_and_not_run(inspect, tmp_path):
     assert inspect("c.yaml", CONFIG.replace("- DepthU: [16, 32]", MANY))["groups"][0]["combinations"] == 4_000_000
     assert "limit of 2,000,000" in gemmsmith("tune", "c.yaml", "out", "--arch", "gfx942", cwd=tmp_path, status=2)
+
+
+def test_what_amds_own_configs_have_and_tensile_passes_over(inspect):
+    problem = "{OperationType: GEMM, DataType: s, UseBias: 1, BiasTypeList: [S, B], SparseA: false}"
+    facts = inspect("c.yaml", f"BenchmarkProblems:\n- - {problem}\n")
+    assert (facts["groups"][0]["sizes"], "BiasTypeList" in facts["ignored"]) == (4, True)

@@ -119,3 +119,9 @@ def test_a_file_that_is_no_text_gets_one_message(tmp_path, capsys, name):
         (tmp_path / name).write_bytes(content)
         assert main(["inspect", str(tmp_path / name)]) == 2
         assert "not UTF-8 text. Save it as UTF-8; in a spreadsheet" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("key", ["q_dtype_w\n8,256,128,torch.float8_e4m3fn", "cu_num,kernelName\n8,256,128,80,a8w8_bs"])
+def test_aiters_table_of_block_scales_is_known_by_its_name(read, key):
+    (shape,) = read(f"M,N,K,{key}\n", "a8w8_blockscale_tuned_gemm_mxfp4_model.csv")
+    assert shape.problem.weights == "fp8_block"

@@ -132,7 +132,11 @@ def _workload(arguments: argparse.Namespace) -> Facts:
         used -= {"activation", "residual"}  # the epilogue has them
         shown = [{name: value for name, value in row.items() if name in used} for row in shown]
     facts = {"distinct": len(shapes), "calls": sum(shape.count for shape in shapes)}
-    return facts | ({"understood": understood.partition(": the ")[2]} if understood else {}) | {"problems": shown}
+    return (
+        facts
+        | ({"understood": understood.removeprefix(f"{arguments.file}:").partition(": ")[2]} if understood else {})
+        | {"problems": shown}
+    )
 
 
 def _work(shape: Shape) -> int:

@@ -15,6 +15,7 @@ from gemmsmith.tools.tree_select import Query, select
 
 _RULES = {
     "exact": "the table has this size",
+    "interval": "a tuned range of N holds this size",
     "nearest": "the nearest size in the table",
     "grid": "the grid's cell for this size",
     "tile": "the highest speed projected from Ideals",

@@ -129,10 +129,12 @@ def _groups(reader: GroupReader, sections: Mapping[str, Node]) -> Iterator[Group
     if "BenchmarkProblems" in sections and not problems:
         raise sections["BenchmarkProblems"].wrong(form)
     for position, node in enumerate(problems):
-        if len(items := node.items(form)) < 2:
+        if not (items := node.items(form)):
             raise node.wrong(form)
         bare = reader.problem(position, items[0])
-        for item in items[1:]:
+        if len(items) == 1:
+            reader.findings.remark(node, "a problem with no group gets Tensile's default solution and sizes")
+        for item in items[1:] or [node._replace(value={})]:
             group = item.mapping("a group: a mapping with ForkParameters and BenchmarkFinalParameters")
             default = [
                 {"Range": [[64, 64, 64, 512], 0, [1], 0] if bare.problem_keys["Batched"] else [[64, 64, 64, 512]]}

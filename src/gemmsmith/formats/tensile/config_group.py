@@ -23,7 +23,8 @@ PARAMETER_SECTIONS = ("BenchmarkCommonParameters", "ForkParameters")
 RETIRED_STEPS = ("InitialSolutionParameters", "BenchmarkForkParameters", "JoinParameters", "BenchmarkJoinParameters")
 IGNORED_SECTIONS = (*RETIRED_STEPS, "CustomKernels", "InternalSupportParams", "ICacheFlush")
 FINAL_SECTIONS = ("ProblemSizes", "BiasTypeArgs", "ActivationArgs", "FactorDimArgs")
-RETIRED_PROBLEM_KEYS = ("ActivationHPA", "BiasTypeList")  # in AMD's own configs, though Tensile reads neither
+# AMD's own configs have these, though Tensile reads none of them.
+RETIRED_PROBLEM_KEYS = ("ActivationHPA", "ActivationGuard", "BiasTypeList")
 
 _GROUP_SECTIONS = (*PARAMETER_SECTIONS, "BenchmarkFinalParameters")
 

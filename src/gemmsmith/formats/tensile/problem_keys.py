@@ -21,7 +21,7 @@ TYPE_KEYS = (
 # Keys that ask for something we cannot compute when they are set, and the feature's name.
 REFUSED = MappingProxyType(
     {
-        "Sparse": "sparse GEMM",
+        **dict.fromkeys(("Sparse", "SparseA"), "sparse GEMM"),
         "GroupedGemm": "grouped GEMM",
         "Gradient": "gradient epilogue",
         "StochasticRounding": "stochastic rounding",

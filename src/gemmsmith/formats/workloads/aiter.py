@@ -14,7 +14,7 @@ COLUMNS = frozenset(("scaleab", "bpreshuffle", "qdtypew", "kernelname", "libtype
 
 _MARKS = frozenset(("scaleab", "bpreshuffle", "qdtypew", "cunum", "solidx", "errratio", "interdim"))
 _UNTUNED = frozenset(("", "m", "n", "k", "batch", "bias", "dtype", "dest"))
-_BOTH_MX = re.compile(r"a4w4|f4gemm|fp4|mxscale|mxfp8")
+_BOTH_MX = re.compile(r"a[46]w[46]|f4gemm|fp4|mxscale|mxfp8")
 
 
 def marks_table(columns: Collection[str]) -> bool:
@@ -23,7 +23,7 @@ def marks_table(columns: Collection[str]) -> bool:
 
 def names_table(file_name: str, columns: Collection[str]) -> bool:
     """An untuned table may have no column that tells it from a column-major one."""
-    return bool(re.search(r"(?:untuned|a8w8).*gemm", file_name.lower())) and _UNTUNED.issuperset(columns)
+    return bool(re.search(r"(?:untuned|a\dw\d).*gemm|gemm.*a\dw\d", file_name.lower())) and _UNTUNED.issuperset(columns)
 
 
 def call_fields(row: Fields, table: str) -> dict[str, str]:
@@ -36,6 +36,9 @@ def call_fields(row: Fields, table: str) -> dict[str, str]:
     kernel, table = row.get("kernelname", "").lower(), table.lower()
     if row.get("bpreshuffle", "").lower() in ON or "bpreshuffle" in kernel + table:
         named["remark"] = "a preshuffled weight is read as a plain one"
+    kind = table.partition("tuned")[0]  # a model's name may follow, with types of its own
+    if "dtype" not in row and ("blockscale" in kind or _BOTH_MX.search(kind)):
+        return _types_in(f"{kind} {kernel}") | named
     if "qdtypew" in row:
         return {"dest": "bf16"} | named | {"dtype": row["qdtypew"], "scale": "vector"}
     if row.get("scaleab", "").lower() in ON:
@@ -65,8 +68,16 @@ def _experts(row: Fields) -> dict[str, str]:
     if scales in ("per_1x128", "per_128x128"):
         return named | {"weights": "fp8_block"}
     if scales == "per_1x32" and "float4" in weights:
-        return named | {"weights": "mxfp4"}
+        return named | {"weights": "mxfp4"} | _wider_inputs(row)
+    if scales == "per_1x32" and weights.endswith("int4"):
+        return named | {"weights": "int4", "groupsize": "32"} | _wider_inputs(row)
     if scales not in ("per_token", "per_tensor"):
         raise UnsupportedError(f"block scaling ({scales[:40]}) is not supported")
     named |= {"dtype": weights, "dest": row.get("dtype", "bf16")}
     return named | {"scale": "vector" if scales == "per_token" else "scalar"}
+
+
+def _wider_inputs(row: Fields) -> dict[str, str]:
+    """With 4-bit weights, our x has the layer's own type."""
+    own, quantised = row.get("dtype", "bf16"), row.get("qdtypea", "")
+    return {"remark": f"an x of {quantised[:40]} is read as {own[:40]}"} if quantised not in ("", own) else {}

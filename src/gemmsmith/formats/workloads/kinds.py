@@ -47,6 +47,9 @@ def kind_of(path: Path) -> Kind:
             if pattern.match(line):
                 listed = kind == "logic" and any(re.match(r"- +\{?ProblemSizes:", each) for each in head[:10])
                 return "solutions" if listed else kind
+    if any(line.lstrip().startswith("matrix_size:") for line in head):
+        remedy = "Run the bench on it with HIPBLASLT_LOG_MASK=32 or ROCBLAS_LAYER=2, and give that log."
+        raise InputError("this is a bench's test matrix, whose types are defined in the bench's sources", remedy, path)
     if is_trace(path):
         return "log"
     if is_model_config(head):

@@ -27,4 +27,6 @@ def fields(text: str) -> dict[str, str]:
     names = {"b": "batch", "otype": "dest"}
     row = {names.get(name.lower()) or field_name(name): value for name, value in _PAIR.findall(keys)}
     table = table.partition(",")[0].rpartition("/")[2]
-    return aiter.call_fields(row, table + (" a8w8" if "batch" in row else " blockscale" * ("a8w8" not in table)))
+    if "qdtypew" not in row:  # the operator shows in the keys, where the table has a name of the user's own
+        table += " a8w8" if "batch" in row else " blockscale" * ("a8w8" not in table)
+    return aiter.call_fields(row, table)

@@ -13,6 +13,8 @@ ROCBLAS_GEMM = re.compile(r"(?:rocblas_)?([sdhcz]?)gemm(_strided)?(_batched)?(_e
 
 _PROGRAM = re.compile(r"(?:hipblaslt|rocblas|hipblas)-bench(?:\.exe)?\s")
 _OPTION = re.compile(r"(?<!\S)(--?[A-Za-z]\w*)(?:(?:=|\s+(?!--?[A-Za-z]))[\"']?([^\s\"';|&]*))?")
+_VARIABLE_PROGRAM = re.compile(r'"?\$\{?(\w{0,40}bench\w{0,40})\}?"?(?=\s)', re.IGNORECASE)
+_VARIABLE = re.compile(r"\$\{?[\w@*]{1,40}\}?")
 _SHELL = re.compile(r" #|[|;>&]")
 _TUNING_TAIL = " --algo_method --solution_index --activation_type"
 
@@ -30,6 +32,15 @@ def command_in(line: str) -> tuple[int, str] | None:
     return found.start(), text
 
 
+def with_program_named(line: str) -> str:
+    """A script may hold the bench's path in a variable. Its options then tell which bench it is."""
+    if not (found := _VARIABLE_PROGRAM.search(line)):
+        return line
+    of_lt = "lt" in found[1].lower() or " --transA" in line or "matmul" in line
+    program = "hipblaslt-bench" if of_lt else "rocblas-bench" if " -f " in line or " --function" in line else found[0]
+    return line[: found.start()] + program + line[found.end() :]
+
+
 def command_options(command: str) -> list[tuple[str, str]]:
     """Each option of a command line as it is spelt, with its value or an empty one."""
     return _OPTION.findall(_SHELL.split(command, maxsplit=1)[0])
@@ -41,6 +52,8 @@ def command_fields(command: str) -> dict[str, str]:
         raise InputError("two commands run into each other", "Give each process its own log file.")
     options, library = command_options(command), command.partition("-")[0]
     fields = {field_name(name): value or "1" for name, value in options}
+    if "$" in command and (variable := _VARIABLE.search(_OPTION.sub("", _SHELL.split(command, maxsplit=1)[0]))):
+        fields["remark"] = f"a command is read without the options that {variable[0]} may hold"
     if "computetypegemm" in fields:  # hipblas-bench's name for it
         fields["computetype"] = fields["computetypegemm"]
     spelt = " ".join(name for name, _ in options)
@@ -90,6 +103,7 @@ def _hipblaslt_cut(fields: dict[str, str], spelt: str) -> bool:
 def _rocblas_cut(fields: dict[str, str], spelt: str) -> bool:
     """Whether the options run as the library logs them as far as lda, and end before its last one that matters."""
     function, spelt = fields.get("function", ""), spelt.replace(" --alphai", "").replace(" --betai", "")
+    spelt = re.sub(r" --batch\b", " --batch_count", spelt)  # as old releases spell it
     if "_ex" in function:
         order = "--a_type --lda --stride_a --b_type --ldb --stride_b --beta --c_type --ldc --stride_c --d_type --ldd"
         order += " --stride_d --batch_count --compute_type"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gemmsmith.core.errors import InputError
-from gemmsmith.formats.workloads.logs.bench import with_defaults
+from gemmsmith.formats.workloads.logs.bench import ROCBLAS_GEMM, with_defaults
 from gemmsmith.formats.workloads.logs.record import Call
 from gemmsmith.formats.workloads.words import field_name
 
@@ -44,4 +44,5 @@ def fields(row: str) -> dict[str, str]:
     if "<<" in row:
         raise InputError("the row takes keys from another, with <<")
     named = {field_name(name): value for name, value in _PAIR.findall(row)}
-    return with_defaults(named, "rocblas" if "rocblas_function" in row else "hipblaslt")
+    of_rocblas = "rocblas_function" in row or ROCBLAS_GEMM.fullmatch(named.get("function", ""))
+    return with_defaults(named, "rocblas" if of_rocblas else "hipblaslt")

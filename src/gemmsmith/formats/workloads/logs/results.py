@@ -7,7 +7,7 @@ import re
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats.workloads.words import field_name
 
-_HEADER = re.compile(r"(?:\[(\d{1,9})\]:)?(transA, *transB,.*)")
+_HEADER = re.compile(r"(?:\[(\d{1,9})\]:)?((?:function,(?:\w{1,20},){0,12})?transA, *transB,.*)")
 _SPEED_COLUMN = re.compile(r"(hipblaslt|rocblas|hipblas)-Gflops")
 
 
@@ -33,6 +33,8 @@ def fields(text: str) -> dict[str, str]:
     if columns is None or library is None:
         raise InputError("the values do not match the header above them")
     named = {field_name(name): value for name, value in columns.items()} | {"source": library[1], "echo": "1"}
+    if complex_beta := re.fullmatch(r"\((.*):(.*)\)", named.get("beta", "")):
+        named["beta"], named["betai"] = complex_beta.groups()
     if "atype" not in named and "dtype" not in named:
         named["remark"] = "a result that names no type, and has no command in the log, is read as f32"
     return named

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gemmsmith.formats.text import stream_lines
 from gemmsmith.formats.workloads.logs import (
+    aiter_experts,
     aiter_misses,
     bench,
     lt_trace,
@@ -23,7 +24,8 @@ from gemmsmith.formats.workloads.logs.record import MAX_TEXT, Call, cut_short
 
 # The kinds that have a line for a call. A reader is asked about the lines that hold its marker.
 _READERS = tuple(
-    (reader.MARKER, reader.call_in) for reader in (tunableop, lt_trace, mkl, onednn, aiter_misses, rocblas_trace)
+    (reader.MARKER, reader.call_in)
+    for reader in (tunableop, lt_trace, mkl, onednn, aiter_misses, aiter_experts, rocblas_trace)
 )
 _COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 _COMMENT = re.compile(r"\s*#(?!\d+ )")  # `docker build` starts a program's lines with #12
@@ -90,6 +92,8 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
             line, number, begun = f"{begun[:-1]} {line}", start, ""
         elif not line or ("#" in line and _COMMENT.match(line)):
             continue
+        if "$" in line:
+            line = bench.with_program_named(line)
         if "\\" in line and "-bench" in line and line.rstrip().endswith("\\") and len(line) <= MAX_TEXT:
             begun, start = line.rstrip(), number
         else:
