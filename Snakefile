@@ -20,6 +20,11 @@ if not RUN.settings.logic:
     include: "workflow/rules/tensile.smk"
 
 
+if RUN.settings.tensile:
+
+    include: "workflow/rules/external.smk"
+
+
 if RUN.settings.quicktune:
 
     include: "workflow/rules/quicktune.smk"

@@ -18,6 +18,11 @@ models: true # false builds their library and fits nothing
 benchmark_csv: null
 prebuilt_client: null
 
+# Tensile's own kernels, in place of gemmsmith's. `prebuilt_client` times them
+tensile: null # a checkout or installation of TensileLite or Tensile
+tensile_logic: null # logic files whose solutions compete; null is those of that hipBLASLt checkout
+retune: null # a logic file or folder whose solutions alone are timed on the sizes in `tuning`
+
 # Search
 timing: auto # measured, modelled, or measured wherever the device is present
 search: auto # guided or exhaustive

@@ -21,6 +21,8 @@ wildcard_constraints:
 
 def targets(wildcards):
     plan = RUN.plan
+    if plan.chains and plan.settings.builds_only:
+        return [OUT.built]
     files = plan.finals + [OUT.report] * bool(plan.chains or plan.settings.quicktune)
     files += [OUT.library] * plan.outline.wants_library
     files += [OUT.client_results] * plan.outline.wants_client
@@ -80,6 +82,10 @@ def every_chain(wildcards):
 def beside(name):
     """For `params`: a folder of the chain whose files no rule can name, or a file that a step adds to."""
     return lambda wildcards: getattr(OUT.chain(wildcards.stem), name)
+
+
+def beside_each(name):
+    return lambda wildcards: [getattr(OUT.chain(stem), name) for stem in RUN.plan.chains]
 
 
 def journal(wildcards):

@@ -31,6 +31,9 @@ properties:
   models: { $ref: "#/$defs/flag" }
   benchmark_csv: { $ref: "#/$defs/path" }
   prebuilt_client: { $ref: "#/$defs/path" }
+  tensile: { $ref: "#/$defs/path" }
+  tensile_logic: { $ref: "#/$defs/path" }
+  retune: { $ref: "#/$defs/path" }
   timing: { enum: [auto, measured, modelled], description: "auto, measured or modelled" }
   search: { enum: [auto, guided, exhaustive], description: "auto, guided or exhaustive" }
   budget:

@@ -1,6 +1,9 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.kernels import compile_kernels
+from gemmsmith.pipeline.steps import kernels as own
+from gemmsmith.pipeline.steps.external import kernels as external
 
 with job(snakemake) as step:
-    compile_kernels(step, int(snakemake.wildcards.shard), snakemake.threads)
+    (external if step.settings.external else own).compile_kernels(
+        step, int(snakemake.wildcards.shard), snakemake.threads
+    )

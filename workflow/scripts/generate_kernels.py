@@ -1,6 +1,7 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.kernels import generate_kernels
+from gemmsmith.pipeline.steps import kernels as own
+from gemmsmith.pipeline.steps.external import kernels as external
 
 with job(snakemake) as step:
-    generate_kernels(step, int(snakemake.wildcards.round))
+    (external if step.settings.external else own).generate_kernels(step, int(snakemake.wildcards.round))

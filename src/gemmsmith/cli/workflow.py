@@ -25,6 +25,8 @@ from gemmsmith.pipeline.run.session import REQUEST, VERBOSE
 from gemmsmith.pipeline.store import read_record
 from gemmsmith.pipeline.tree import OutputTree
 
+_MUST_EXIST = ("sizes", "logic", "benchmark_csv", "tensile", "tensile_logic", "retune")
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running the workflow")
@@ -69,7 +71,7 @@ def _request(arguments: argparse.Namespace, config: Mapping[str, Any]) -> dict[s
     given |= parse_overrides(arguments.config)
     settings = asdict(read_settings(given))
     paths = {key: settings[key] for key in ("tuning", *PATHS, *PROGRAMS) if key in given}
-    for path in (*settings["tuning"], *(settings[key] for key in ("sizes", "logic", "benchmark_csv") if settings[key])):
+    for path in (*settings["tuning"], *(settings[key] for key in _MUST_EXIST if settings[key])):
         if not Path(path).exists():
             raise InputError("there is no such file or folder", "Check the path.", path)
     return given | paths | {"outdir": "."}

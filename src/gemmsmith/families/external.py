@@ -20,6 +20,7 @@ from gemmsmith.core.plugins import plugin
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.base import Target
+from gemmsmith.formats.tensile.config import Config
 
 Keys = dict[str, Any]
 
@@ -32,7 +33,8 @@ class Order:
     problem: Keys  # the ProblemType, complete and in the program's dialect
     options: Keys = field(default_factory=dict)  # a config's GlobalParameters
     seeds: dict[str, str] = field(default_factory=dict)  # logic files whose solutions compete, with their digests
-    retuned: bool = False  # they alone compete, and the result is their one file with more rows
+    retuned: bool = False  # they alone compete
+    extended: str = ""  # the one of those files that gets the winners' rows, in place of a new file
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,6 @@ class Workshop:
     cache: Path
 
 
-class Candidates(NamedTuple):
-    solutions: list[Solution]
-    rejected: list[tuple[str, str]]  # names and reasons
-    incumbents: list[Solution]  # those that the user's logic would run today, which are always timed
-
-
 class Orders(Protocol):
     def dialect(self, target: Target) -> str:
         """Of the files that the program reads and writes."""
@@ -59,8 +55,11 @@ class Orders(Protocol):
     def file_prefix(self, target: Target) -> str:
         """What a logic file's name must begin with, for the program's tools to pick it up."""
 
+    def notices(self, config: Config) -> list[str]:
+        """What the user should know of a config, such as the names in it that have no effect."""
+
     def for_workload(
-        self, problems: Collection[ProblemType], target: Target, logic: Path | None
+        self, problems: Collection[ProblemType], target: Target, logic: Path | None, retuned: bool
     ) -> dict[ProblemType, Order | str]:
         """The order that serves each problem, or why there is none. `logic` holds the user's logic files."""
 
@@ -69,8 +68,11 @@ class Space(Protocol):
     def candidate(self, keys: Keys) -> Solution:
         """For one combination of a config's parameters. InputError says why they make none."""
 
-    def candidates(self, shop: Workshop, cases: Sequence[Case]) -> Candidates:
-        """For sizes that come with no parameters."""
+    def candidates(self, shop: Workshop) -> tuple[list[Solution], list[tuple[str, str]]]:
+        """For sizes that come with no parameters. And the unusable solutions of logic files, with names and reasons."""
+
+    def incumbents(self, shop: Workshop, cases: Sequence[Case]) -> list[Solution]:
+        """Those that the user's logic would run today, which are always timed."""
 
 
 class Build(Protocol):
@@ -85,6 +87,10 @@ class Build(Protocol):
 
 class Bench(Protocol):
     """A start of the client costs as much as hundreds of timings, so it is asked for many cases at once."""
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the client has come to the end of any size."""
 
     def measure(
         self, wanted: Mapping[Case, Sequence[Kernel]], final: bool = False, deadline: float = ...

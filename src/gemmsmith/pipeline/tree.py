@@ -25,6 +25,7 @@ class OutputTree:
         self.logs = root / "logs"
         self.failure = self.logs / "failure.json"
         self.state = root / ".state"  # locks, and the fingerprints that rules depend on
+        self.built = self.state / "built.txt"  # in place of the summary, when a run stops before timing
         self.exported = self.state / "exported.json"
         self.ledger = self.state / "ledger.json"  # of the last export, which outlives a failed one
         self.journal = self.state / "journal.jsonl"  # of the library's checks

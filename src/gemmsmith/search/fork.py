@@ -82,6 +82,19 @@ def fork(
     return Fork(Forked(axes, numbers), [Rejection(*pair) for pair in rejected.items()])
 
 
+def fork_whole(axes: Sequence[Axis], candidate: Callable[[Keys], Solution]) -> Fork:
+    """For an external family, to which every parameter counts."""
+    numbers: dict[Solution, int] = {}
+    rejected = []
+    for number in range(math.prod(map(len, axes))):
+        keys = combination(axes, number)
+        try:
+            numbers.setdefault(candidate(keys), number)
+        except InputError as error:
+            rejected.append(Rejection(" ".join(f"{name}={value}" for name, value in keys.items()), error.cause))
+    return Fork(Forked(axes, numbers), rejected)
+
+
 def combination(axes: Sequence[Axis], number: int) -> Keys:
     keys: Keys = {}
     for axis in axes:

@@ -76,6 +76,10 @@ class Bench:
         self._wanted: Mapping[Case, Sequence[Kernel]] = {}
         self._pending: list[tuple[Sequence[Kernel], Sequence[Case]]] = []  # runs, the next one last
 
+    @property
+    def has_run(self) -> bool:
+        return bool(self._proven)
+
     def measure(
         self, wanted: Mapping[Case, Sequence[Kernel]], final: bool = False, deadline: float = math.inf
     ) -> list[Measurement]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,14 +16,19 @@ from gemmsmith.core.problem import ProblemType
 from gemmsmith.families.base import Target
 from gemmsmith.families.external import Keys, Order
 from gemmsmith.families.tensile import FEATURES, seeds, space
+from gemmsmith.families.tensile.batches import OWNED
 from gemmsmith.families.tensile.candidates import FAMILY
 from gemmsmith.families.tensile.installation import installation
 from gemmsmith.formats.tensile import logic as logic_format
+from gemmsmith.formats.tensile.config import Config
+from gemmsmith.formats.tensile.config_group import IGNORED_SECTIONS
 from gemmsmith.formats.tensile.dialect import Dialect
-from gemmsmith.formats.tensile.logic import Logic
-from gemmsmith.formats.tensile.problem_keys import complete_problem, keys_of_problem, serves
+from gemmsmith.formats.tensile.logic import Logic, read_logic
+from gemmsmith.formats.tensile.problem_keys import complete_problem, keys_of_problem, problem_name, serves
 
 _CLASSIC_FEATURES = frozenset(("gemm", "conj_a", "conj_b"))
+_WITHOUT_ROWS = ("FreeSize", "Prediction", "Range", "Matching", "DecisionTree")
+_PASSED_ON = re.compile(r"the (global parameter|parameter|problem key) .* is unknown|Tensile has no value|KeepBuildTmp")
 
 Files = list[tuple[Path, Logic]]
 
@@ -35,18 +41,27 @@ def file_prefix(target: Target) -> str:
     return logic_format.file_prefix(target.arch.name, installation(target.program).dialect)
 
 
+def notices(config: Config) -> list[str]:
+    """Tensile gets every solution parameter, whether we know it or not, and itself says which it refuses."""
+    ignored = config.findings.ignored.intersection(IGNORED_SECTIONS) | OWNED.intersection(config.options)
+    ignored = ignored - {"MinimumRequiredVersion", "Device", "CSVExportWinner"} | {*["LibraryClient"] * config.client}
+    remarks = config.findings.remarks.items()
+    told = [str(node.error(text)) for text, node in remarks if not _PASSED_ON.match(text)]
+    return told + [f"{config.path}: ignored with --tensile: {', '.join(sorted(ignored))}"] * bool(ignored)
+
+
 def for_workload(
-    problems: Collection[ProblemType], target: Target, logic: Path | None
+    problems: Collection[ProblemType], target: Target, logic: Path | None, retuned: bool
 ) -> dict[ProblemType, Order | str]:
     by_name: dict[str, Files] = defaultdict(list)
     for path, heading in seeds.headings(folder, target) if (folder := logic or seeds.shipped_logic(target)) else ():
         with suppress(InputError):  # a problem that no workload can ask for, such as a sparse one
             _ = heading.problem
             by_name[heading.problem_name].append((path, heading))
-    return {problem: _order(problem, target, list(by_name.values())) for problem in problems}
+    return {problem: _order(problem, target, list(by_name.values()), retuned) for problem in problems}
 
 
-def _order(problem: ProblemType, target: Target, kinds: list[Files]) -> Order | str:
+def _order(problem: ProblemType, target: Target, kinds: list[Files], retuned: bool) -> Order | str:
     tensile = installation(target.program)
     if lacking := sorted(problem.features - (_CLASSIC_FEATURES if tensile.dialect is Dialect.CLASSIC else FEATURES)):
         return f"{tensile.name} has no {lacking[0]}"
@@ -54,11 +69,31 @@ def _order(problem: ProblemType, target: Target, kinds: list[Files]) -> Order | 
         files = min(serving, key=_preference)
         whole = [file for file in files if file[1].compute_units in (None, target.arch.compute_units)] or files
         heading = whole[0][1]
-        keys = heading.problem_keys if heading.dialect is tensile.dialect else _usual(heading.problem, tensile.dialect)
-        return Order(FAMILY, dict(keys), seeds={str(path): digest(path.read_bytes()) for path, _ in whole})
+        digests = {str(path): digest(path.read_bytes()) for path, _ in whole}
+        extended = _to_extend([path for path, _ in whole]) if retuned else ""
+        return Order(FAMILY, _translated(heading, tensile.dialect), {}, digests, retuned, extended)
+    if retuned:
+        return f"no logic file given is for {problem_name(problem)}, on {target.arch.name} and with {tensile.name}"
     if not space.instructions(problem, target.arch):
         return f"{target.arch.name} has no matrix instruction for {problem.mac_a}, and no logic file gives solutions"
     return Order(FAMILY, _usual(problem, tensile.dialect))
+
+
+def _translated(heading: Logic, dialect: Dialect) -> Keys:
+    """The two releases of TensileLite number their types differently."""
+    if heading.dialect is dialect:
+        return dict(heading.problem_keys)
+    same = {
+        name: value for name, value in heading.problem_keys.items() if name in ("SupportUserArgs", "ActivationType")
+    }
+    return complete_problem(keys_of_problem(heading.problem, dialect) | same, dialect)
+
+
+def _to_extend(paths: list[Path]) -> str:
+    """The file whose rows a library looks at first. None, if no file selects by rows."""
+    kinds = {str(path): read_logic(path).library_type for path in paths}
+    with_rows = (path for path, kind in kinds.items() if kind not in _WITHOUT_ROWS)
+    return min(with_rows, key=lambda path: kinds[path] != "Equality", default="")
 
 
 def _preference(files: Files) -> tuple[object, ...]:

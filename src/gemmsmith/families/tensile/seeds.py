@@ -68,10 +68,10 @@ def read_seeds(shop: Workshop) -> Seeds:
     return seeds
 
 
-def incumbents(seeds: Seeds, cases: Sequence[Case]) -> list[Solution]:
+def incumbents(shop: Workshop, cases: Sequence[Case]) -> list[Solution]:
     """The solutions of the rows that lie nearest to each case, by the ratios of their extents."""
     found = []
-    for table in filter(None, seeds.tables):
+    for table in filter(None, read_seeds(shop).tables):
         sizes = np.log2(np.maximum([size[:4] for size, _ in table], 1))
         for case in cases:
             distances = np.abs(sizes - np.log2(np.maximum(case.size[:4], 1))).sum(axis=1)

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.problem import Case, ProblemType
+from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
-from gemmsmith.families.external import Candidates, Keys, Workshop
+from gemmsmith.families.external import Keys, Workshop
 from gemmsmith.families.tensile.candidates import candidate
 from gemmsmith.families.tensile.installation import installation
 from gemmsmith.families.tensile.seeds import incumbents, read_seeds
 from gemmsmith.formats.tensile import parameters
 from gemmsmith.formats.tensile.dialect import Dialect
 
-__all__ = ["candidate", "candidates", "instructions", "modest"]
+__all__ = ["candidate", "candidates", "incumbents", "instructions", "modest"]
 
 WAVE_GROUPS = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1))
 WAVE_TILES = (1, 2, 3, 4, 6, 8)  # matrix instructions of one wave, along a side
@@ -34,10 +34,10 @@ SCHEDULING = {
 }
 
 
-def candidates(shop: Workshop, cases: Sequence[Case]) -> Candidates:
+def candidates(shop: Workshop) -> tuple[list[Solution], list[tuple[str, str]]]:
     seeds = read_seeds(shop)
     grid = [] if shop.order.retuned else list(map(candidate, _grid(shop, _scheduling(list(seeds.keys.values())))))
-    return Candidates([*seeds.keys, *grid], seeds.rejected, incumbents(seeds, cases))
+    return [*seeds.keys, *grid], seeds.rejected
 
 
 def modest(shop: Workshop) -> Solution:

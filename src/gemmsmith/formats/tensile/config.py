@@ -45,6 +45,7 @@ class Config:
     logic: LibraryLogic | None
     client: bool
     alternate: bool
+    options: Mapping[str, Any]  # GlobalParameters, with the overrides
     findings: Findings = field(compare=False, repr=False)
     refusals: Mapping[str, tuple[Node, UnsupportedError]] = field(compare=False, repr=False)
 
@@ -94,7 +95,10 @@ def read_config(
     logic = _library_logic(sections["LibraryLogic"], findings) if sized and "LibraryLogic" in sections else None
     if client := sized and "LibraryClient" in sections:
         findings.ignored |= {entry.name for entry in sections["LibraryClient"].entries()}
-    return Config(path, dialect, settings, groups, benchmark, logic, client, alternate, findings, reader.refusals)
+    options = {name: node.plain() for name, node in given.items()}
+    return Config(
+        path, dialect, settings, groups, benchmark, logic, client, alternate, options, findings, reader.refusals
+    )
 
 
 def _sections(root: Node, findings: Findings) -> dict[str, Node]:

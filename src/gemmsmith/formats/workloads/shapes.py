@@ -18,7 +18,7 @@ from gemmsmith.formats.limits import MAX_SHAPES
 from gemmsmith.formats.table import Table, csv_text, inert
 from gemmsmith.formats.text import read_text
 from gemmsmith.formats.workloads import aiter, operations
-from gemmsmith.formats.workloads.call_fields import SIZE_FIELDS, call_from, fields_of, size_from
+from gemmsmith.formats.workloads.call_fields import PROBLEM_FIELDS, SIZE_FIELDS, call_from, fields_of, size_from
 from gemmsmith.formats.workloads.columns import Columns
 from gemmsmith.formats.workloads.logs.bench import command_fields, command_in
 from gemmsmith.formats.workloads.order import from_torch_order, in_words
@@ -76,6 +76,12 @@ def read_table(path: Path, dtype: DataType, order: str | None) -> Workload:
     for remark in sorted(filter(None, remarks)):
         log.warning("%s: %s", path, remark)
     return Workload(shapes, understood)
+
+
+def gives_sizes_alone(path: Path) -> bool:
+    """Whether no column says anything of the problem: its types, transposes or epilogue."""
+    used = {columns for _, _, columns in open_table(path, read_text(path))[1]}
+    return not any(one.aiter or {*one.names} & {*PROBLEM_FIELDS, "command", "transposes"} for one in used)
 
 
 def write_shapes(path: Path, shapes: Iterable[Shape]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gemmsmith.core.problem import Case, ProblemType, Shape
+from gemmsmith.families.external import Order
 from gemmsmith.formats.tensile import config_globals
 from gemmsmith.formats.tensile.config import LibraryLogic
 from gemmsmith.formats.tensile.config_group import Group
@@ -22,6 +23,7 @@ class Chain:
     header: LibraryLogic | None = None
     source: str | None = None  # an existing logic file, in place of shapes and groups
     source_digest: str = ""
+    external: Order | None = None  # what is asked of the user's own program, if that builds the kernels
 
     @property
     def counts(self) -> dict[Case, int]:

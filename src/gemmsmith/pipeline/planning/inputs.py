@@ -69,7 +69,10 @@ def read_inputs(settings: Settings, archs: list[str], files: Sequence[Path]) -> 
         dtype = reading.dtype or DataType.BF16
         tables = [open_workload(path, dtype, reading) for path in files if kind_of(path) == "shapes"]
         return Inputs([], notices=[table.understood for table in tables])
-    inputs = _existing(settings, archs, files) if settings.logic else _tuned(settings, archs, files)
+    return require_few(_existing(settings, archs, files) if settings.logic else _tuned(settings, archs, files))
+
+
+def require_few(inputs: Inputs) -> Inputs:
     if len(inputs.chains) > MOST_CHAINS:
         raise InputError(f"the input asks for {len(inputs.chains)} logic files", f"The limit is {MOST_CHAINS} a run.")
     return inputs
@@ -89,8 +92,9 @@ def _files_in(path: Path) -> list[Path]:
     return [config] if of_a_model else files_in(path)
 
 
-def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Inputs:
-    inputs, workloads = Inputs(archs), []
+def sorted_files(settings: Settings, files: Sequence[Path]) -> tuple[list[Config], list[Path]]:
+    """The Tensile configs, read, and the workloads."""
+    configs, workloads = [], []
     for path in files:
         kind = kind_of(path)
         if kind in NOT_TUNED:
@@ -98,13 +102,20 @@ def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Input
         if kind == "config" and settings.quicktune:
             raise InputError("quicktune takes a GEMM log or a shape CSV", "Use `gemmsmith tune` for a config.", path)
         if kind == "config":
-            inputs.configs.append(config := tensile_config(settings, path))
-            config.require_supported()
-            inputs.notices += config.notices()
+            configs.append(tensile_config(settings, path))
         else:
             workloads.append(path)
-    if not inputs.configs and settings.sizes:
+    if not configs and settings.sizes:
         raise InputError("a size list goes with a Tensile config", "Leave it out.", settings.sizes)
+    return configs, workloads
+
+
+def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Inputs:
+    configs, workloads = sorted_files(settings, files)
+    inputs = Inputs(archs, configs=configs)
+    for config in configs:
+        config.require_supported()
+        inputs.notices += config.notices()
     if not inputs.configs and parse_overrides(settings.global_parameters):
         inputs.notices.append("global parameters have no effect here: they belong to Tensile configs")
     for arch in map(ARCHITECTURES.__getitem__, archs):

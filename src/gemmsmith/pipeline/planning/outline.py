@@ -28,7 +28,7 @@ def make_outline(key: str, settings: Settings, inputs: Inputs) -> Outline:
     wants_client = any(config.client for config in configs)
     unasked = (every and chains) or settings.logic or any(chain.shapes for chain in chains.values())
     wants_library = (wants_client or bool(unasked)) and not settings.imports_timings
-    if chains and not any(entry.wants_logic for entry in entries.values()):
+    if settings.tensile or (chains and not any(entry.wants_logic for entry in entries.values())):
         wants_library = wants_client = False
     return Outline(
         key=key,
@@ -71,6 +71,6 @@ def _defaults(inputs: Inputs) -> Record:
 def _left_out(entries: dict[str, Entry], wants_library: bool, settings: Settings) -> list[str]:
     if not all(entry.wants_logic for entry in entries.values()):
         return ["without a LibraryLogic section, the run ends with the benchmarks; --all-sections goes on to a library"]
-    if entries and not wants_library and not settings.logic:
+    if entries and not wants_library and not settings.logic and not settings.tensile:
         return ["without a LibraryClient section, no library is built; --all-sections builds one"]
     return []

@@ -17,6 +17,7 @@ from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.search.task import GUIDED_ROUNDS
 
 CLUSTER_SHARDS = 8
+_BEFORE_TIMING = ("definition", "toolchain", "space", "generated", "compiled")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class Plan:
             files |= {"toolchain": self.tree.toolchain(entry.arch), "space": paths.space}
             files["generated"] = [paths.generated(number) for number in numbers]
             files["compiled"] = [paths.compiled(number, shard) for number in numbers for shard in range(self.shards)]
+        if self.settings.builds_only and rounds is None:
+            return {name: paths for name, paths in self.files(stem, 1).items() if name in _BEFORE_TIMING}
         if not existing:
             files["timed"] = [paths.timed(number, part) for number in numbers for part in range(self.parts(stem))]
             files["checked"] = paths.checked

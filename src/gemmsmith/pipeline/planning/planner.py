@@ -19,6 +19,7 @@ from gemmsmith.formats.own.records import loads, typed
 from gemmsmith.formats.tensile.config_globals import parse_overrides
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.pipeline.planning.chain import Chain
+from gemmsmith.pipeline.planning.external import read_external, with_program
 from gemmsmith.pipeline.planning.inputs import input_files, read_inputs
 from gemmsmith.pipeline.planning.outline import make_outline
 from gemmsmith.pipeline.planning.plan import Machine, Outline, Plan, read_plan
@@ -32,16 +33,17 @@ log = logging.getLogger(__name__)
 
 
 def make_plan(settings: Settings, cores: int) -> tuple[Plan, dict[str, Chain]]:
-    """Writes nothing. The input files are read again only if they or the config have changed."""
+    """Writes nothing. The input files are read again only if they or the config have changed, or for Tensile."""
     tree, files = OutputTree(settings.outdir), input_files(settings)
     archs = settings.arch or [detect_arch((settings.device or [0])[0])]
+    settings = with_program(settings, archs[0]) if settings.tensile else settings
     key = fingerprint(__version__, replace(settings, outdir="", no_cache=False), archs, _digests(files, settings.sizes))
     earlier = _earlier(tree)
-    if earlier and earlier.outline.key == key and _intact(earlier.outline, tree):
+    if earlier and earlier.outline.key == key and _intact(earlier.outline, tree) and not settings.tensile:
         outline = earlier.outline
         chains = {stem: read_record(tree.chain(stem).definition, Chain) for stem in outline.chains}
     else:
-        inputs = read_inputs(settings, archs, files)
+        inputs = (read_external if settings.tensile else read_inputs)(settings, archs, files)
         outline = make_outline(key, settings, inputs)
         chains = {stem: typed(loads(record_text(inputs.chains[stem])), Chain) for stem in outline.chains}
     settings = replace(settings, **{k: v for k, v in outline.defaults.items() if getattr(settings, k) is None})
@@ -104,6 +106,8 @@ def _machine(arch: str, settings: Settings, timed: bool) -> Machine:
     try:
         return Machine(Timing.MEASURED, [probe(arch, ordinal) for ordinal in settings.device or [0]])
     except NoDeviceError as error:
+        if settings.tensile and (settings.prebuilt_client or not settings.timing):
+            return Machine(Timing.MEASURED, [])  # the client may find one; with no client, the run stops before timing
         if settings.timing:
             remedy = "Run where the device is, or use timing=modelled for a cost model's estimates."
             raise NoDeviceError(f"timing=measured needs a {arch} device: {str(error).rstrip('.')}. {remedy}") from None

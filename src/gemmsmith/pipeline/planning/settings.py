@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ from gemmsmith.formats.workloads.projections import spans_of, spelt
 from gemmsmith.formats.workloads.words import data_type
 from gemmsmith.formats.workloads.workload import Reading
 
-PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock")
+PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock", "tensile", "tensile_logic", "retune")
 PROGRAMS = ("c_compiler", "prebuilt_client")
 MOST_JOBS = 1024
+EXTERNAL = "tensile"  # the family whose program the key of that name gives
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,20 @@ class Settings:
     cluster_cpus: int
     shards: int | None
     benchmark_jobs: int | None
+    tensile: str | None = None
+    tensile_logic: str | None = None
+    retune: str | None = None
     quicktune: dict[str, Any] | None = None
 
     @property
     def imports_timings(self) -> bool:
         """Whether the times are those of AMD's own kernels, so that nothing of ours is built."""
-        return bool(self.benchmark_csv or self.prebuilt_client)
+        return bool(self.benchmark_csv or self.prebuilt_client) and not self.tensile
+
+    @property
+    def builds_only(self) -> bool:
+        """Whether the run stops before timing. Planning fills in a client that it finds."""
+        return bool(self.tensile) and not self.prebuilt_client
 
     @property
     def tensile_dialect(self) -> Dialect | None:
@@ -106,8 +115,9 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
         "outdir": str(Path(str(values["outdir"])).expanduser()),
     }
     settings = Settings(**values)
+    _check_tensile(settings)
     _check_together(settings)
-    return settings
+    return replace(settings, families=[EXTERNAL]) if settings.tensile else settings
 
 
 def _validate(values: Mapping[str, Any]) -> None:
@@ -126,6 +136,19 @@ def _validate(values: Mapping[str, Any]) -> None:
             isinstance(value, float) and math.isnan(value)
         ):
             raise InputError(f"{key} is {value!r}", f"It must be {rule['description']}.")
+
+
+def _check_tensile(settings: Settings) -> None:
+    if not settings.tensile:
+        if settings.retune or settings.tensile_logic or EXTERNAL in settings.families:
+            raise InputError("Tensile's kernels are built by your own Tensile", "Name it with --tensile PATH.")
+    elif settings.logic or settings.benchmark_csv or settings.quicktune:
+        raise InputError("tensile is for tuning and retuning", "Give logic files to start from as tensile_logic.")
+    elif settings.timing == "modelled":
+        remedy = "Leave the timing out: with no GPU the run builds, and stops before timing."
+        raise InputError("no times are modelled for Tensile's kernels", remedy)
+    elif set(settings.families) - {EXTERNAL}:
+        raise InputError("Tensile's kernels and gemmsmith's share no logic file", "Tune each in a run of its own.")
 
 
 def _check_together(settings: Settings) -> None:

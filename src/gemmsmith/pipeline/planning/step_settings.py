@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.files import digest
 from gemmsmith.core.problem import Case, ProblemType, Shape
+from gemmsmith.families.external import Order
 from gemmsmith.formats.own.records import plain
 from gemmsmith.formats.tensile.config import LibraryLogic
 from gemmsmith.formats.tensile.config_axes import Axis
@@ -53,6 +54,7 @@ class Validating(StepSettings):
     families: list[str]
     c_compiler: str
     code_object_version: int | None
+    tensile: str | None
     tools: str
     epoch: int
 
@@ -69,6 +71,7 @@ class Forking(StepSettings):
     source_digest: str
     exhaustive: bool
     dialect: Dialect | None
+    external: Order | None
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Searching(Forking):
     max_workspace: int | None
     max_lds: int | None
     machine: Machine
+    prebuilt_client: str | None
     budget: float | None
     share: float | None = field(compare=False)  # of the budget; it moves whenever another chain's sizes do
     seed: int
@@ -114,7 +118,6 @@ class Sweeping(Selecting):
     sweep_k: list[int] | None
     imports_timings: bool
     benchmark_csv: str | None
-    prebuilt_client: str | None
     found: dict[str, str]
     epoch: int
 

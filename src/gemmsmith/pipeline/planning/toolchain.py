@@ -14,7 +14,7 @@ from gemmsmith.devices import open_device
 from gemmsmith.families import family, family_names
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import KernelCache
-from gemmsmith.pipeline.planning.settings import Settings
+from gemmsmith.pipeline.planning.settings import EXTERNAL, Settings
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Toolchain:
 
 
 def wanted_families(arch: Arch, asked: list[str]) -> list[str]:
-    names = [name for name in family_names(arch) if name in (asked or [name])]
+    names = asked if asked == [EXTERNAL] else [name for name in family_names(arch) if name in (asked or [name])]
     if not names:
         cause = f"none of the families {', '.join(asked)} builds for {arch.name}"
         raise InputError(cause, f"It has {', '.join(family_names(arch))}.")
@@ -49,9 +49,10 @@ def probe(arch: str, ordinal: int = 0) -> DeviceInfo:
 def tools_fingerprint(arch: Arch, settings: Settings) -> list[object]:
     """Compilers, templates and generators."""
     parts: list[object] = []
+    target = Target(arch, c_compiler=settings.c_compiler, program=settings.tensile or "")
     for each in map(family, wanted_families(arch, settings.families)):
         files = [*Path(each.about.__file__).parent.glob("*.py")]
         files += resource("kernels", each.about.TEMPLATES).glob("*.*") if each.about.TEMPLATES else ()
-        parts += [each.name, each.build.installed(Target(arch, c_compiler=settings.c_compiler))]
+        parts += [each.name, each.build.installed(target)]
         parts += [digest(path.read_bytes()) for path in sorted(files)]
     return parts

@@ -11,6 +11,8 @@ from gemmsmith.pipeline.tree import OutputTree
 
 def closing_text(tree: OutputTree, plan: Plan) -> str:
     settings = plan.settings
+    if plan.chains and settings.builds_only:
+        return f"\n{tree.built.read_text()}"
     reported = bool(plan.chains or settings.quicktune) and settings.models
     texts = [tree.summary] * reported + [tree.savings] * bool(settings.quicktune)
     places = {"Results": tree.root, "Report": reported and tree.report, "Next": _next(tree, plan)}
@@ -22,6 +24,8 @@ def _next(tree: OutputTree, plan: Plan) -> str:
     out, timings = shlex.quote(str(tree.root)), {machine.timing for machine in plan.machines.values()}
     if plan.settings.drives_bench:
         return f"export HIPBLASLT_TUNING_OVERRIDE_FILE={shlex.quote(str(tree.override.absolute()))}"
+    if plan.settings.tensile and plan.finals:
+        return _into_their_logic(tree, plan)
     if not plan.outline.wants_library:
         return f"gemmsmith inspect {shlex.quote(str(tree.final))}" if plan.finals else ""
     if timings != {Timing.MEASURED} or plan.settings.logic or not tree.workload.exists():
@@ -29,3 +33,10 @@ def _next(tree: OutputTree, plan: Plan) -> str:
     if plan.settings.quicktune:
         return f"lib = gemmsmith.load({str(tree.root)!r})    # in Python; then lib.matmul(a, b)"
     return f"gemmsmith compare {out}    # races each shape against what you run today"
+
+
+def _into_their_logic(tree: OutputTree, plan: Plan) -> str:
+    first = shlex.quote(str(tree.chain(next(iter(plan.chains))).final))
+    if plan.settings.retune:
+        return f"gemmsmith diff YOUR_LOGIC {first}    # shows the rows that are new"
+    return f"gemmsmith merge YOUR_LOGIC {first} YOUR_LOGIC --prefer b    # then build hipBLASLt or rocBLAS"

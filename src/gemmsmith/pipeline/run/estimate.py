@@ -42,5 +42,7 @@ def _row(plan: Plan, stem: str, chain: Chain) -> list[object]:
         return [*head, candidates, None, sum(group.candidates * len(group.cases) for group in chain.groups), None]
     arch, info = architecture(chain.arch), next(iter(settings.machine.devices), None)
     versions: dict[str, dict[str, str]] = {name: {} for name in wanted_families(arch, plan.settings.families)}
-    space = new_space(settings, Toolchain(Target(arch, info.isa if info else ""), versions, info))
+    space = new_space(
+        settings, Toolchain(Target(arch, info.isa if info else "", program=plan.settings.tensile or ""), versions, info)
+    )
     return [*head, len(space.solutions), *estimate(make_task(settings, space, info))]

@@ -73,7 +73,7 @@ class Session:
         return self.plan.chains[self.stem(stem)]
 
     def finish(self) -> None:
-        summary = self.tree.summary
+        summary = self.tree.built if self.plan.settings.builds_only else self.tree.summary
         if summary.exists() and summary.stat().st_mtime >= self._started:
             print(closing_text(self.tree, self.plan), end="")
 

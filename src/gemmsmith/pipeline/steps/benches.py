@@ -21,6 +21,8 @@ from gemmsmith.pipeline.planning.step_settings import (
     Site,
 )
 from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.external.bench import ClientBench
+from gemmsmith.pipeline.steps.external.workshop import workshop
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.search.cost import modelled
 
@@ -78,9 +80,18 @@ def open_bench(
 
 def chain_bench(
     step: Step[Searching], part: int = 0, max_workspace: int | None = None
-) -> AbstractContextManager[Bench | ModelledBench]:
+) -> AbstractContextManager[Bench | ModelledBench | ClientBench]:
     own = step.settings
+    if own.external:
+        return _client_bench(step, own.site.ordinals[part % len(own.site.ordinals)])
     return open_bench(own.site, step.toolchain, own.machine, step.params.journal, part, own.rotating_mib, max_workspace)
+
+
+@contextmanager
+def _client_bench(step: Step[Searching], ordinal: int) -> Iterator[ClientBench]:
+    own = step.settings
+    with hold_device(own.site, own.arch, ordinal):
+        yield ClientBench(workshop(own, step.toolchain), Path(str(own.prebuilt_client)), step.params.journal, ordinal)
 
 
 @contextmanager

@@ -20,6 +20,8 @@ from gemmsmith.pipeline.planning.step_settings import (
     Forking,
 )
 from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.external.kernels import external_space
+from gemmsmith.pipeline.steps.external.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space, write_space
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import write_table
@@ -47,6 +49,8 @@ def source_logic(settings: Forking) -> Logic:
 
 
 def new_space(settings: Forking, toolchain: Toolchain) -> Space:
+    if settings.external:
+        return external_space(settings, workshop(settings, toolchain))
     problem, target = settings.problem, toolchain.target
     assert problem
     families = [family(name) for name in toolchain.able(problem)]

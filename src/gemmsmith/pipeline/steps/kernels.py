@@ -109,6 +109,8 @@ def _must_not_spill(step: Step[Forking], solution: Solution) -> bool:
 
 def restore(step: Step[Forking], kernels: Iterable[Kernel]) -> None:
     """Puts back, from the cache or the compiler, each code object that is lost or damaged in lib/."""
+    if step.settings.external:  # its bench takes them from the cache
+        return
     intact = cache(lambda code: code.path.is_file() and digest(code.path.read_bytes()) == code.sha256)
     for kernel in kernels:
         if not all(map(intact, kernel.objects)):

@@ -15,6 +15,7 @@ from gemmsmith.formats.tensile.logic import Logic
 from gemmsmith.pipeline.planning.step_settings import (
     Sweeping,
 )
+from gemmsmith.pipeline.steps.external.logic import extended
 from gemmsmith.pipeline.steps.fork import column_names
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.sweep import swept_logic
@@ -96,6 +97,8 @@ def write_logic(step: Step[Sweeping]) -> None:
             )
         notes = [STAND_IN] * stood_in(logic) + [MODELLED_FITS] * (step.timing is Timing.MODELLED)
         logic = logic.with_models(changes, origin(step, step.swept.device), "\n".join(notes))
+    elif order := step.settings.external:
+        logic = extended(order, logic) if order.extended else logic.with_solution_keys(changes)
     else:
         kept, task = step.chosen.kept, make_task(step.settings, step.space, step.info)
         tiles = tile_models(task, kept, [*step.history, *step.swept.measurements.unpacked()])

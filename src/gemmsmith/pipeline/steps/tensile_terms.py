@@ -10,7 +10,7 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.dialect import Dialect
-from gemmsmith.formats.tensile.logic import provenance
+from gemmsmith.formats.tensile.logic import GENERATOR, file_prefix, provenance
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 from gemmsmith.formats.tensile.solution_keys import keys_of_solution
 from gemmsmith.pipeline.planning.step_settings import (
@@ -37,14 +37,23 @@ def dialect(step: Step[Selecting]) -> Dialect:
 
 
 def schedule(step: Step[Selecting]) -> str:
-    return step.settings.header.schedule if step.settings.header else architecture(step.settings.arch).codename
+    """It begins a file's name, by which classic Tensile picks its files."""
+    header, arch = step.settings.header, step.settings.arch
+    if step.settings.external:
+        prefix = file_prefix(arch, dialect(step))
+        return header.schedule if header and prefix in header.schedule else prefix
+    return header.schedule if header else architecture(arch).codename
 
 
 def problem_keys(step: Step[Selecting]) -> dict[str, Any]:
+    if step.settings.external:
+        return step.settings.external.problem
     return keys_of_problem(step.problem, dialect(step)) | {"TileAwareSelection": any(step.settings.tile_aware)}
 
 
 def solution_keys(step: Step[Selecting], solution: Solution) -> dict[str, Any]:
+    if step.settings.external:
+        return step.described[solution]
     arch, given = architecture(step.settings.arch), step.space.given.get(solution)
     return keys_of_solution(step.problem, solution, arch, given, dialect(step))
 
@@ -54,11 +63,12 @@ def compute_units(step: Step[Selecting], info: DeviceInfo | None) -> int:
 
 
 def origin(step: Step[Selecting], info: DeviceInfo | None) -> dict[str, Any]:
-    """The provenance of times taken with our kernels. It holds no date, so that equal runs give equal files."""
+    """The provenance of the chain's times. It holds no date, so that equal runs give equal files."""
     tools = {name: version for versions in step.toolchain.families.values() for name, version in versions.items()}
     if info is None or step.timing is Timing.MODELLED:
         return provenance(step.timing, f"none (a cost model of {step.settings.arch})", tools)
-    return provenance(step.timing, info.name, tools) | {
+    generator = " ".join(next(iter(tools.items()))) if step.settings.external else GENERATOR  # its first tool is itself
+    return provenance(step.timing, info.name, tools, generator) | {
         "ComputeUnits": info.compute_units,
         "Driver": info.driver,
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import ToolchainError
@@ -21,7 +22,7 @@ def validate_toolchain(step: Step[Validating]) -> None:
     settings, arch = step.settings, architecture(step.settings.arch)
     host = (settings.host or probe(arch.name)) if arch.backend == "host" else None
     target = Target(arch, host.isa if host else "", settings.c_compiler, settings.code_object_version or 5)
-    versions = {}
+    target, versions = replace(target, program=settings.tensile or ""), {}
     for position, name in enumerate(wanted_families(arch, settings.families)):
         try:
             versions[name] = family(name).build.toolchain(target)
