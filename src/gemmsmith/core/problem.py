@@ -114,6 +114,11 @@ class ProblemType:
         last = Activation.GELU_ERF if self.more_activations else Activation.TANH
         return tuple(one for one in Activation if one <= last * self.activation)
 
+    @property
+    def chained(self) -> bool:
+        """Whether calls are timed back to back, each free to start early. A model's layers follow other work."""
+        return self.op == "gemm"
+
     def rows(self, m: int) -> int:
         """Of D and C."""
         return m // 2 if self.gated else m

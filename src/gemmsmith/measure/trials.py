@@ -167,7 +167,8 @@ class Trials:
     def _plan(self, kernel: Kernel, copies: Copies, copy: int) -> tuple[Launch, ...]:
         family, call = launcher(kernel.solution.family), copies.calls[copy]
         needed = family.workspace(kernel.problem, kernel.solution, call, self.device.info.compute_units)
-        return family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)
+        launches = family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)
+        return launches if kernel.problem.chained else tuple(one._replace(dependent=False) for one in launches)
 
     def _copies_of(self, problem: ProblemType, case: Case) -> Copies:
         """Recent cases stay on the device, since a search comes back to them."""

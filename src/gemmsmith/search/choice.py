@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,19 +11,21 @@ from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.search.kernel_set import smallest_set
+from gemmsmith.search.ranges import choice as range_choice
 from gemmsmith.search.task import Task
 from gemmsmith.search.winners import contenders, faulty, latest, seconds, winner
 
 
 @dataclass(frozen=True)
 class Choice:
-    solutions: tuple[Solution, ...]  # those that serve a case, then the fallback
+    solutions: tuple[Solution, ...]  # those that serve a case or an interval, then the fallback
     rows: dict[Case, Measurement]  # cases on which no kept solution was timed are left out
     winners: int  # solutions that one winner for each case would keep
     gap: float  # of the integer program
+    ranges: Sequence[range_choice.Served] = ()
 
 
-def choose(task: Task, history: Iterable[Measurement], excluded: Collection[Solution] = ()) -> Choice:
+def choose(task: Task, history: Sequence[Measurement], excluded: Collection[Solution] = ()) -> Choice:
     """The smallest set within the task's tolerance. Solutions that went wrong anywhere, or are `excluded`, are out."""
     table = latest(history)
     out = faulty(table).union(excluded)
@@ -33,8 +35,10 @@ def choose(task: Task, history: Iterable[Measurement], excluded: Collection[Solu
     if rows and (task.tolerance > 0 or 0 < task.max_kernels < winners):
         rows, gap = _reduce(task, {case: timed[case] for case in rows})
     kept = [row.solution for row in rows.values()]
+    ranged = range_choice.choose(task, history, out, set(kept))
+    kept += ranged.solutions
     kept += [task.fallback] if task.fallback and task.fallback not in out else []
-    return Choice(tuple(dict.fromkeys(kept)), rows, winners, gap)
+    return Choice(tuple(dict.fromkeys(kept)), rows | ranged.rows | rows, winners, gap, ranged.ranges)
 
 
 def _reduce(task: Task, timed: dict[Case, list[Measurement]]) -> tuple[dict[Case, Measurement], float]:

@@ -37,7 +37,7 @@ def propose(
 ) -> list[Solution]:
     """The solutions to build in a round, beyond those `proposed` in earlier ones."""
     before = set(proposed)
-    wanted = [*task.space] if task.exhaustive else _promising(task, history, round_, before)
+    wanted = [*task.space] if task.exhaustive else _promising(task, history, round_, before) if task.counts else []
     wanted += [task.fallback] if task.fallback else []
     return [solution for solution in dict.fromkeys(wanted) if solution not in before]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gemmsmith.core.arch import Arch, DeviceInfo
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.measurement import Measurement
-from gemmsmith.core.problem import Case, ProblemType
+from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
 from gemmsmith.families import launcher
 
@@ -43,6 +43,8 @@ class Task:
     fallback: Solution | None = None  # serves every size, so it is always built and kept
     earlier: Sequence[Measurement] = ()  # of earlier runs on this device: learnt from, and free to ask for again
     slices: Mapping[Case, Case] = field(default_factory=dict)  # what is timed in the place of a huge case
+    ranges: Sequence[Shape] = ()  # of N, which gemmsmith.search.ranges tunes; `counts` and `budget` leave them out
+    range_budget: float = math.inf  # seconds of device time for each of them
     code: Callable[[Solution], Hashable] = without_launch_choices  # equal for solutions that share their code
     refusal: Callable[[ProblemType, Solution, Call], str | None] = launch_refusal
 

@@ -22,7 +22,7 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
         for (split_k, stream_k), group in product(splits, (8,) if small else (4, 8, 16)):
             solution = replace(kernel, split_k=split_k, stream_k=stream_k, group=group)
             yield solution.with_options(DependentLaunch=1)
-            if (split_k, stream_k, group) == (1, 0, 8):
+            if (split_k, stream_k, group) == (1, 0, 8) and problem.chained:
                 yield solution.with_options(DependentLaunch=2)
 
 

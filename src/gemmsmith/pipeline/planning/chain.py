@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.families.external import Order
@@ -27,14 +27,38 @@ class Chain:
 
     @property
     def counts(self) -> dict[Case, int]:
-        """Every case, in the order of the input, with how often it is called."""
+        """Every single size, in the order of the input, with how often it is called."""
         counts = Counter(dict.fromkeys((case for group in self.groups for case in group.cases), 1))
         for shape in self.shapes:
-            counts[shape.case] += shape.count
+            if not shape.first_n:
+                counts[shape.case] += shape.count
         return dict(counts)
 
     @property
+    def ranges(self) -> list[Shape]:
+        """The ranges of N. Selection sees only the size, so those that overlap on one M, batch and K are one."""
+        lines: dict[tuple[int, int, int], list[Shape]] = {}
+        for shape in sorted((one for one in self.shapes if one.first_n), key=lambda one: one.first_n):
+            line = lines.setdefault((shape.case.size.m, shape.case.size.batch, shape.case.size.k), [])
+            line.append(_joined(line.pop(), shape) if line and line[-1].case.size.n >= shape.first_n else shape)
+        return [shape for line in lines.values() for shape in line]
+
+    @property
     def workload(self) -> list[Shape]:
-        names = {shape.case: shape.name for shape in self.shapes}
-        counts = self.counts.items()
-        return [Shape(self.problem, case, count, names.get(case, "")) for case, count in counts if self.problem]
+        given: dict[tuple[Case, int], Shape] = {}
+        for shape in self.shapes:
+            earlier = given.get(key := (shape.case, shape.first_n))
+            given[key] = replace(shape, count=shape.count + (earlier.count if earlier else 0))
+        singles = [
+            replace(given.get((case, 0), Shape(self.problem, case)), count=count)
+            for case, count in self.counts.items()
+            if self.problem
+        ]
+        return singles + [shape for shape in given.values() if shape.first_n]
+
+
+def _joined(one: Shape, other: Shape) -> Shape:
+    """The range that is called more often says how the whole is timed."""
+    main, last = max(one, other, key=lambda shape: shape.count), max(one.case.size.n, other.case.size.n)
+    case = replace(main.case, size=main.case.size._replace(n=last))
+    return replace(main, case=case, count=one.count + other.count, first_n=min(one.first_n, other.first_n))

@@ -124,7 +124,7 @@ def _tuned(settings: Settings, archs: list[str], files: Sequence[Path]) -> Input
             _add_groups(chains, config, arch, settings)
         for path in workloads:
             inputs.notices += _add_shapes(chains, path, arch, settings)
-        inputs.chains |= _named([chain for chain in chains.values() if chain.counts], arch)
+        inputs.chains |= _named([chain for chain in chains.values() if chain.counts or chain.shapes], arch)
     return inputs
 
 

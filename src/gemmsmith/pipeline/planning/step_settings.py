@@ -82,6 +82,7 @@ class Compiling(Forking):
 @dataclass(frozen=True)
 class Searching(Forking):
     counts: dict[Case, int]
+    ranges: list[Shape]
     shape_cases: list[Case]
     group_cases: list[tuple[Case, ...]]
     tile_aware: list[bool]  # for each group
@@ -229,7 +230,7 @@ def _derived(plan: Plan, scope: str, chain: Chain | None) -> dict[str, Any]:
             "axes": [group.axes for group in chain.groups],
             "group_cases": [group.cases for group in chain.groups],
             "tile_aware": [group.tile_aware for group in chain.groups],
-            "shape_cases": [shape.case for shape in chain.shapes],
+            "shape_cases": [shape.case for shape in chain.shapes if not shape.first_n],
             "has_shapes": bool(chain.shapes),
         }
     if scope:

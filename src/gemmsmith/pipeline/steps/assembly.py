@@ -23,7 +23,7 @@ from gemmsmith.runtime.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
-MODEL_KEYS = ("LinearModel", "TileModel", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU")
+MODEL_KEYS = ("LinearModel", "TileModel", "Intervals", "MacroTile0", "MacroTile1", "DepthU", "GlobalSplitU")
 
 # From an architecture, a problem type and a solution; with no solution, the kernel that serves any size.
 KernelFor = Callable[[str, ProblemType, Solution | None], Kernel | None]

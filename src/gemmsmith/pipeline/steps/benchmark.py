@@ -24,6 +24,8 @@ from gemmsmith.pipeline.steps.kernels import built_kernels, restore
 from gemmsmith.pipeline.steps.step import Step, Timed
 from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.store import packed, write_record
+from gemmsmith.search.ranges.rounds import range_seconds
+from gemmsmith.search.ranges.rounds import run_round as run_ranges
 from gemmsmith.search.rounds import budget_of, run_round, slices
 from gemmsmith.search.tile_aware import tile_aware_cases
 
@@ -40,13 +42,16 @@ def run_benchmarks(step: Step[Searching], round_: int, part: int) -> None:
     ideals: list[Measurement] = []
     last, first = round_ == settings.rounds - 1, step.generated[0]
     with chain_bench(step, part, settings.max_workspace) as bench:
-        task = replace(make_task(settings, step.space, bench.info), counts=counts)
+        task = make_task(settings, step.space, bench.info)
+        task = replace(task, counts=counts, ranges=task.ranges[part :: settings.parts])
         known = first.earlier.unpacked() if same_device(first.device, bench.info) else []
         task = replace(task, budget=task.budget * max(len(counts), 1) / max(len(settings.counts), 1), earlier=known)
         earlier = sum(one.seconds for one in step.timed[part :: settings.parts])
-        measure = _Measure(step, bench, round_, len(counts), budget_of(task) - earlier)
+        left = budget_of(task) + len(task.ranges) * range_seconds(task) - earlier
+        measure = _Measure(step, bench, round_, len(counts) + len(task.ranges), left)
         if counts:
             found = run_round(replace(task, slices=slices(task)), history, round_, kernels, measure)
+        found += run_ranges(task, step.history, round_, kernels, measure)
     if last and part == 0:
         spent = max(earlier + measure.seconds, sum(one.spent for one in (*history, *found)))
         ideals = _time_ideals(step, kernels, task.budget - spent)
@@ -64,12 +69,12 @@ class _Measure:
         self._bench, self._cases, self._budget, self.seconds = bench, cases, budget, 0.0
         self._samples = min(step.settings.samples, MOST_SAMPLES)
         self._progress = Progress(f"{step.settings.stem}: round {round_ + 1} of {step.settings.rounds}, size")
-        self._seen: set[Case] = set()
+        self._single, self._seen = step.settings.counts, set[Case]()  # a range is seen as one size
 
     def __call__(
         self, case: Case, kernels: Sequence[Kernel], final: bool, allowance: float, beat: float
     ) -> list[Measurement]:
-        self._seen.add(case)
+        self._seen.add(case if case in self._single else replace(case, size=case.size._replace(n=0)))
         self._progress(len(self._seen), self._cases)
         effort: Effort = FINAL if final else SCREEN
         effort = replace(effort, rounds=max(effort.rounds, self._samples))

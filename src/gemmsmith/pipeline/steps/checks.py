@@ -40,7 +40,7 @@ def check_winners(step: Step[Selecting]) -> None:
         log.warning(
             "%s: %s is too slow to search whole. Its time is of %s", step.settings.stem, row.case.size, row.detail
         )
-    record = Checked(list(choice.solutions), packed(choice.rows.values()), choice.gap, packed(found))
+    record = Checked(list(choice.solutions), packed(choice.rows.values()), choice.gap, packed(found), [*choice.ranges])
     write_record(step.output.checked, record)
 
 
@@ -63,7 +63,7 @@ def _checked_choice(step: Step[Selecting], task: Task, bench: Bench) -> tuple[Ch
         restore(step, shipped)
         news = list(edge_faults(bench, shipped))
         if not news and task.fallback in kernels and task.fallback not in out:
-            news = _stand_in(bench, kernels[task.fallback], choice, history)
+            news = _stand_in(bench, kernels[task.fallback], choice, [one for one in history if one.case in task.counts])
         if not news:
             whole = [_whole(bench, kernels[row.solution], row) for row in choice.rows.values() if sliced(row)]
             if not (news := [one for one in whole if not one.seconds]):
@@ -90,5 +90,5 @@ def _shipped(step: Step[Selecting], choice: Choice, out: set[Solution]) -> dict[
     sweeps = speeds_by_k(step.problem, [one for one in step.ideals if one.solution not in out])
     swept = list(sweeps)
     ideal = [swept[at] for at in class_winners([solution_keys(step, one) for one in swept], list(sweeps.values()))]
-    anywhere = {one: case for case in list(step.settings.counts)[:1] for one in (*choice.solutions, *ideal)}
+    anywhere = {one: case for case in [*step.settings.counts, *choice.rows][:1] for one in (*choice.solutions, *ideal)}
     return anywhere | {row.solution: case for case, row in choice.rows.items()}

@@ -26,7 +26,8 @@ Results = Mapping[Case, Mapping[Solution, Measurement]]
 
 def collect_benchmarks(step: Step[Selecting]) -> None:
     table = latest(step.history)
-    write_results(step, step.output.benchmark, table, list(step.settings.counts), tried(step, table))
+    in_ranges = sorted(table.keys() - step.settings.counts.keys(), key=lambda case: (*case.size[:4:3], case.size.n))
+    write_results(step, step.output.benchmark, table, [*step.settings.counts, *in_ranges], tried(step, table))
     write_rejections(step, step.history)
 
 

@@ -27,6 +27,7 @@ from gemmsmith.pipeline.steps.earlier import earlier_runs
 from gemmsmith.pipeline.steps.step import Compiled, Generated, Step
 from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.store import packed, write_if_changed, write_record
+from gemmsmith.search.ranges.proposal import propose as propose_for_ranges
 from gemmsmith.search.rounds import propose
 
 
@@ -42,6 +43,7 @@ def generate_kernels(step: Step[Forking], round_: int) -> None:
         task = replace(make_task(step.settings, space, guided.info), earlier=earlier)
         proposed = [solution for listing in step.generated for solution in listing.solutions]
         solutions = propose(task, step.history, round_, proposed)
+        solutions += propose_for_ranges(task, step.history, round_, [*proposed, *solutions])
     else:
         solutions = space.with_fallback
     parts = [_generate(step, solution) for solution in solutions]

@@ -101,7 +101,8 @@ def write_logic(step: Step[Sweeping]) -> None:
         logic = extended(order, logic) if order.extended else logic.with_solution_keys(changes)
     else:
         kept, task = step.chosen.kept, make_task(step.settings, step.space, step.info)
-        tiles = tile_models(task, kept, [*step.history, *step.swept.measurements.unpacked()])
+        swept = [one for one in kept if one == step.space.fallback or one not in step.chosen.within_intervals]
+        tiles = tile_models(task, swept, [*step.history, *step.swept.measurements.unpacked()])
         changes |= {at: changes.get(at, {}) | {"TileModel": tiles[one]} for at, one in enumerate(kept) if one in tiles}
         logic = logic.with_solution_keys(changes)
     text = logic_format.logic_text(logic)

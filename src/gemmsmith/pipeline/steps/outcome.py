@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
-from gemmsmith.core.arch import DeviceInfo
+from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
@@ -16,6 +17,8 @@ from gemmsmith.pipeline.steps.models import read_models, read_sweep, stood_in
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.sweep import swept_logic
 from gemmsmith.search.fits import LinearModel
+from gemmsmith.search.ranges.choice import Served
+from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.winners import latest, winner
 
 
@@ -32,6 +35,7 @@ class Outcome:
     shapes: list[Shape] = field(default_factory=list)
     history: list[Measurement] = field(default_factory=list)
     winners: dict[Case, Measurement] = field(default_factory=dict)
+    ranges: list[Served] = field(default_factory=list)  # `shapes` has their landmarks in their place
     kept: list[Solution] = field(default_factory=list)
     sweeps: dict[str, dict[int, float]] = field(default_factory=dict)
     sweep_mn: tuple[int, int] = (0, 0)
@@ -54,6 +58,8 @@ def outcome_of(step: Step[Finished]) -> Outcome:
     if not settings.source and settings.wants_logic:
         outcome.winners = {row.case: row for row in step.chosen.rows.unpacked()}
         outcome.kept, outcome.gap = step.chosen.kept, step.chosen.gap
+        outcome.ranges = step.chosen.ranges
+        outcome.shapes = [one for one in settings.workload if not one.first_n] + _landmarks(settings, outcome.winners)
     if settings.wants_logic:
         outcome.info, swept = outcome.info or step.swept.device, step.swept.measurements.unpacked()
         _add_models(step, outcome)
@@ -62,6 +68,16 @@ def outcome_of(step: Step[Finished]) -> Outcome:
         outcome.compiled = sum(len(shard.objects) for shard in step.compiled)
         outcome.rejected = rejections(step, [*outcome.history, *swept])
     return outcome
+
+
+def _landmarks(settings: Finished, rows: Collection[Case]) -> list[Shape]:
+    """The counts of the ranges that have rows, with each range's calls divided among its own."""
+    shapes = []
+    for shape in settings.ranges:
+        grid = Grid(shape, architecture(settings.arch))
+        cases = [case for case in rows if grid.holds(case) and case not in settings.counts] or [shape.case]
+        shapes += [replace(shape, case=case, count=-(-shape.count // len(cases)), first_n=0) for case in cases]
+    return shapes
 
 
 def _add_models(step: Step[Finished], outcome: Outcome) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
@@ -22,6 +22,7 @@ from gemmsmith.pipeline.planning.toolchain import Toolchain
 from gemmsmith.pipeline.steps.space import Space, read_space
 from gemmsmith.pipeline.store import Packed, read_record
 from gemmsmith.pipeline.tree import OutputTree
+from gemmsmith.search.ranges.choice import Served
 
 S_co = TypeVar("S_co", bound=StepSettings, covariant=True)
 
@@ -55,6 +56,7 @@ class Checked:
     rows: Packed
     gap: float
     measurements: Packed  # the failures, and the times of the fallback where it took a failed kernel's place
+    ranges: list[Served] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,13 @@ class Chosen:
     kept: list[Solution]  # in the order of the logic file
     rows: Packed
     gap: float  # how far from the smallest the kept set may be
+    ranges: list[Served] = field(default_factory=list)
+
+    @cached_property
+    def within_intervals(self) -> set[Solution]:
+        """The kept solutions that serve intervals and no row. They get no models, and so no sizes that nobody tuned."""
+        serving = {piece.solution for served in self.ranges for piece in served.pieces}
+        return serving - {row.solution for row in self.rows.unpacked()}
 
 
 @dataclass(frozen=True)

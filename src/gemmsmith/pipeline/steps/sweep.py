@@ -41,6 +41,7 @@ from gemmsmith.search.winners import FAULTS, latest
 log = logging.getLogger(__name__)
 
 HOST_M, HOST_N = 512, 256  # a sweep then takes a CPU about a second for each solution
+ONLY_INTERVALS = "it serves only its intervals, so it is not swept"
 EVERY_SAMPLE = replace(SCREEN, cutoff=math.inf)
 
 
@@ -62,6 +63,8 @@ def run_summations(step: Step[Sweeping]) -> None:
     else:
         solutions = step.chosen.kept
     wanted = [kernels[one] for one in dict.fromkeys(solutions) if isinstance(one, Solution) and one in kernels]
+    spared = set() if existing else step.chosen.within_intervals - {step.space.fallback}
+    wanted = [one for one in wanted if one.solution not in spared]
     probes = [] if existing else probe_cases(make_task(step.settings, step.space, None))
     unchecked = list(kernels.values()) if existing else []
     info, results = _time(step, [*cases, *probes], wanted, unchecked) if wanted or unchecked else (None, [])
@@ -77,6 +80,7 @@ def run_summations(step: Step[Sweeping]) -> None:
         [table.get(case, {}).get(one) if isinstance(one, Solution) else None for one in solutions] for case in cases
     ]
     reasons = [_reason(one, column, failures) for one, column in zip(solutions, zip(*rows, strict=True), strict=True)]
+    reasons = [ONLY_INTERVALS if one in spared else reason for one, reason in zip(solutions, reasons, strict=True)]
     if step.settings.problem:
         speeds, sizes = [[_cell(step, one) for one in row] for row in rows], [case.size for case in cases]
         write_client_csv(step.output.table, step.problem, column_names(logic), sizes, speeds, step.timing)

@@ -11,6 +11,7 @@ from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.pipeline.planning.step_settings import Searching
 from gemmsmith.pipeline.steps.space import Space
+from gemmsmith.search.ranges.rounds import divide_budget
 from gemmsmith.search.task import Task
 
 SEARCH_SHARE = 0.8  # of a chain's budget; the rest is for the edge checks and the sweep
@@ -19,14 +20,18 @@ CHECK_SHARE = 0.1
 
 def make_task(settings: Searching, space: Space, info: DeviceInfo | None) -> Task:
     assert settings.problem
+    arch, budget = architecture(settings.arch), settings.share * SEARCH_SHARE if settings.share else math.inf
+    for_cases, for_range = divide_budget(budget, arch, len(settings.counts), len(settings.ranges))
     return Task(
         problem=settings.problem,
-        arch=architecture(settings.arch),
+        arch=arch,
         counts=settings.counts,
         space=space.solutions,
         exhaustive=settings.exhaustive,
         modelled=settings.machine.timing is Timing.MODELLED,
-        budget=settings.share * SEARCH_SHARE if settings.share else math.inf,
+        budget=for_cases,
+        ranges=settings.ranges,
+        range_budget=for_range,
         tolerance=settings.tolerance,
         max_kernels=settings.max_kernels,
         seed=settings.seed,

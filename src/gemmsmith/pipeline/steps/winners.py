@@ -11,6 +11,7 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.config import LibraryLogic
+from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.tensile.logic import Row, new_logic, write_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.pipeline.planning.step_settings import (
@@ -28,6 +29,7 @@ from gemmsmith.pipeline.steps.tensile_terms import (
     speeds_by_k,
 )
 from gemmsmith.pipeline.store import write_record
+from gemmsmith.search.ranges.choice import Served
 from gemmsmith.search.tile_aware import tile_aware
 from gemmsmith.search.winners import faulty, latest
 
@@ -43,6 +45,7 @@ def select_solutions(step: Step[Selecting]) -> None:
     serving = {row.solution for row in rows}
     kept = [one for one in choice.solutions if settings.has_shapes or one in serving]  # a library adds its fallback
     solutions, selected = [solution_keys(step, one) for one in kept], None
+    solutions = _intervals(choice.ranges, kept).stored_in(solutions)
     if ideals:
         sweeps = speeds_by_k(step.problem, [one for one in ideals if one.solution not in out])
         solutions, selected = tile_aware(solutions, [solution_keys(step, one) for one in sweeps], list(sweeps.values()))
@@ -65,7 +68,14 @@ def select_solutions(step: Step[Selecting]) -> None:
     )
     write_logic(step.output.logic, logic)
     kept = list(map(solution_from_keys, solutions))
-    write_record(step.output.chosen, Chosen(kept, choice.rows, choice.gap))
+    write_record(step.output.chosen, Chosen(kept, choice.rows, choice.gap, choice.ranges))
+
+
+def _intervals(ranges: Sequence[Served], kept: list[Solution]) -> Intervals:
+    pieces = ((served.shape.case.size, piece) for served in ranges for piece in served.pieces)
+    return Intervals(
+        Interval(size.m, size.batch, size.k, one.first, one.last, kept.index(one.solution)) for size, one in pieces
+    )
 
 
 def _rows(step: Step[Selecting], rows: Sequence[Measurement], kept: list[Solution], divisor: int) -> list[Row]:
@@ -74,7 +84,7 @@ def _rows(step: Step[Selecting], rows: Sequence[Measurement], kept: list[Solutio
     deciding: dict[Size, Measurement] = {}
     for row in rows:
         size = row.case.size.full(step.problem)
-        if size not in deciding or counts[row.case] > counts[deciding[size].case]:
+        if size not in deciding or counts.get(row.case, 0) > counts.get(deciding[size].case, 0):
             deciding[size] = row
     speeds = {size: (gflops(step.problem, row) or 0.0) / divisor for size, row in deciding.items()}
     bare = all(size == Size(*size[:4]).full(step.problem) for size in deciding)

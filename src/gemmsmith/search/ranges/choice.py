@@ -1,0 +1,124 @@
+"""From the ranges' measurements to their intervals, and the kernels that those need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from gemmsmith.core.measurement import Measurement
+from gemmsmith.core.problem import Case, Shape
+from gemmsmith.core.solution import Solution
+from gemmsmith.search.ranges.curves import Curves
+from gemmsmith.search.ranges.grid import Grid
+from gemmsmith.search.task import Task
+from gemmsmith.search.winners import faulty, latest
+
+UNSERVED = 10.0  # the loss, in log time, at a count that no kept solution may serve
+WORTHWHILE = 0.01  # of the tolerance: a gain in one range's mean that pays for another kernel
+TIE = 0.1  # of the tolerance: a loss for which an interval is not ended
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An interval of a range."""
+
+    first: int
+    last: int
+    solution: Solution
+
+
+@dataclass(frozen=True)
+class Served:
+    shape: Shape
+    pieces: list[Piece]
+    estimates: list[tuple[int, float]]  # counts, each with the seconds that its kernel is expected to take
+
+
+@dataclass(frozen=True)
+class RangeChoice:
+    ranges: list[Served] = field(default_factory=list)
+    rows: dict[Case, Measurement] = field(default_factory=dict)  # of the landmarks, by the kernels that serve them
+
+    @property
+    def solutions(self) -> list[Solution]:
+        return list(dict.fromkeys(piece.solution for served in self.ranges for piece in served.pieces))
+
+
+def choose(
+    task: Task, history: Sequence[Measurement], excluded: Collection[Solution] = (), kept: Collection[Solution] = ()
+) -> RangeChoice:
+    """A solution serves a range only if it was checked and timed in it. Those `kept` already cost nothing."""
+    table = latest(history)
+    out, ranges = faulty(table).union(excluded), []
+    for grid in (Grid(shape, task.arch) for shape in task.ranges):
+        own = grid.own(history)
+        timed = list(dict.fromkeys(one.solution for one in own if one.seconds and one.solution not in out))
+        if (curves := Curves(task, grid, timed, own)).solutions:
+            ranges.append(curves)
+    if not ranges:
+        return RangeChoice()
+    solutions = list(dict.fromkeys(one for curves in ranges for one in curves.solutions))
+    losses = [_losses(curves, solutions, table) for curves in ranges]
+    weights = np.hstack([curves.grid.weights for curves in ranges])
+    needed = _needed(
+        task, np.hstack(losses), weights, [at for at, one in enumerate(solutions) if one in kept], len(kept)
+    )
+    choice = RangeChoice()
+    for curves, own_losses in zip(ranges, losses, strict=True):
+        grid, serving = curves.grid, _serving(own_losses[needed], TIE * task.tolerance)
+        chosen = {place: solutions[needed[at]] for place, at in serving.items()}
+        runs = ((one, list(places)) for one, places in groupby(range(len(grid.counts)), chosen.get))
+        pieces = [Piece(int(grid.firsts[run[0]]), int(grid.lasts[run[-1]]), one) for one, run in runs if one]
+        times = [(int(grid.counts[at]), float(np.exp(curves.mean[curves.rows[one], at]))) for at, one in chosen.items()]
+        choice.ranges.append(Served(grid.shape, pieces, times))
+        for place in filter(chosen.__contains__, grid.landmarks):
+            if (row := table.get(grid.case(grid.counts[place]), {}).get(chosen[place])) and row.seconds:
+                choice.rows[row.case] = row
+    return choice
+
+
+def _losses(
+    curves: Curves, solutions: Sequence[Solution], table: dict[Case, dict[Solution, Measurement]]
+) -> np.ndarray:
+    """How far each solution lies behind the best at each count. Doubt counts against it."""
+    grid, times = curves.grid, curves.mean + curves.deviation / 2
+    for place in grid.landmarks:
+        results = table.get(grid.case(grid.counts[place]), {})
+        timed = np.array([bool(one in results and results[one].seconds) for one in curves.solutions])
+        curves.usable[:, place] &= timed | ~timed.any()
+    for place in range(len(grid.counts)):
+        ranked = times[:, place].argsort()
+        best = next((times[row, place] for row in ranked if curves.takes(row, place)), 0)
+        times[:, place] -= best
+        for row in ranked[times[ranked, place] < 0.1]:
+            curves.takes(row, place)
+    times = np.vstack([np.where(curves.usable, times, UNSERVED), np.full(len(grid.counts), UNSERVED)])
+    return times[[curves.rows.get(one, -1) for one in solutions]]
+
+
+def _needed(task: Task, losses: np.ndarray, weights: np.ndarray, free: list[int], already: int) -> list[int]:
+    """Rows taken one by one, each for the most that it gains, while any count loses more than the tolerance."""
+    chosen, current = list(free), losses[free].min(axis=0, initial=UNSERVED)
+    while not chosen or not task.max_kernels or already + len(chosen) - len(free) < task.max_kernels:
+        savings = np.maximum(current - losses, 0)
+        gains = savings @ weights
+        if gains.max() <= WORTHWHILE * task.tolerance:
+            gains = savings @ (weights * (current > task.tolerance))
+        if gains.max() <= 0:
+            break
+        chosen.append(int(gains.argmax()))
+        current = np.minimum(current, losses[chosen[-1]])
+    return chosen
+
+
+def _serving(losses: np.ndarray, tie: float) -> dict[int, int]:
+    """The row for each place that has one."""
+    serving: dict[int, int] = {}
+    for place, column in enumerate(losses.T):
+        best, previous = int(column.argmin()), serving.get(place - 1)
+        if column[best] < UNSERVED:
+            serving[place] = previous if previous is not None and column[previous] <= column[best] + tie else best
+    return serving

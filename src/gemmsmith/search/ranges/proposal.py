@@ -1,0 +1,70 @@
+"""Which kernels are worth compiling for a chain's ranges: at every count, several that may be the fastest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+import numpy as np
+
+from gemmsmith.core.measurement import Measurement
+from gemmsmith.core.solution import Solution
+from gemmsmith.search.proposal import ROUND_SHARES
+from gemmsmith.search.ranges.curves import Curves
+from gemmsmith.search.ranges.grid import Grid
+from gemmsmith.search.ranges.rounds import seconds_left
+from gemmsmith.search.task import Task
+
+VOTING_RANGES = 8  # the heaviest
+VOTING_COUNTS = 120  # of a range, at most
+NEGLIGIBLE = 1e-3  # a gain in the soft minimum that is not worth a compilation
+
+
+def kernel_allowance(task: Task) -> int:
+    """Code objects that the ranges, if there are any, may have compiled, over all rounds."""
+    ranges = min(len(task.ranges), VOTING_RANGES)
+    if task.modelled or task.arch.backend == "host":
+        return 8 + 4 * ranges
+    return round((24 + 24 * ranges) * math.sqrt(min(max(task.cores, 2), 32) / 2))
+
+
+def propose(task: Task, history: Sequence[Measurement], round_: int, proposed: Collection[Solution]) -> list[Solution]:
+    """The solutions to build in a round, beyond those `proposed`. What earlier runs timed is in the cache, and free."""
+    if not task.ranges:
+        return []
+    grids = [Grid(shape, task.arch) for shape in task.ranges]
+    before = set(proposed)
+    taken = set(map(task.code, before)) | {task.code(one.solution) for grid in grids for one in grid.own(task.earlier)}
+    unfinished = [grid for grid in grids if seconds_left(task, grid, history or task.earlier) > 0]
+    unfinished.sort(key=lambda grid: -grid.shape.count * grid.shape.case.size.flops(task.problem))
+    codes = list(dict.fromkeys(map(task.code, task.space)))
+    votes = [_votes(task, grid, history or task.earlier, round_, codes) for grid in unfinished[:VOTING_RANGES]]
+    if votes:
+        promise, weights = map(np.hstack, zip(*votes, strict=True))
+        free = np.array([code not in taken for code in codes])
+        held = promise[~free].sum(axis=0) + np.float32(1e-6)
+        for _ in range(math.ceil(kernel_allowance(task) * (1 if task.rounds == 1 else ROUND_SHARES[round_]))):
+            gains = free * (np.log1p(promise / held) @ weights)
+            if gains[choice := int(gains.argmax())] < NEGLIGIBLE:
+                break
+            taken.add(codes[choice])
+            held, free[choice] = held + promise[choice], False
+    return [one for one in task.space if task.code(one) in taken and one not in before]
+
+
+def _votes(
+    task: Task, grid: Grid, history: Sequence[Measurement], round_: int, codes: Sequence[Hashable]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each code's odds against the favourite at some of the counts, by its best variant; and the counts' weights."""
+    stride = -(-len(grid.counts) // VOTING_COUNTS)
+    wanted = slice(round_ % stride, None, stride)
+    curves = Curves(task, grid, task.space, grid.own(history), wanted=wanted)
+    hoped = np.full((len(codes), len(grid.counts[wanted])), 1e3, np.float32)
+    if not curves.solutions:
+        return np.zeros_like(hoped), np.zeros(hoped.shape[1], np.float32)
+    numbers = {code: number for number, code in enumerate(codes)}
+    owners = np.array([numbers[task.code(one)] for one in curves.solutions])
+    np.minimum.at(hoped, owners, (curves.mean - curves.deviation)[:, wanted])
+    softness = 0.01 if task.modelled else curves.spread.tile * (1.5 if round_ == 0 else 0.75)
+    weights = grid.weights[wanted] / grid.weights[wanted].sum()
+    return np.exp(np.maximum((hoped.min(axis=0) - hoped) / softness, -60)), weights.astype(np.float32)
