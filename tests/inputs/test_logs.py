@@ -116,6 +116,7 @@ def tags(src="ab:", wei="ba:", dst="ab:", dtype="bf16"):
         ),
         ("shape is B:2, M:5, N:4, K:6 dtype is bf16, not found tuned config in CKGEMM", "4 5 6 2 TN bf16 bf16 x1"),
         (f"{TUNABLE},tn_4_5_6,BLAS_PARAMS: - {{ function: matmul, beta: 1.0000 }}", "4 5 6 1 TN f16 f16 x1 beta=1"),
+        (f'"{TUNABLE}";"tn_4_5_6";"BLAS_PARAMS: - {{ beta: 0";" activation: None";" }}"', "4 5 6 1 TN f16 f16 x1"),
         (
             "GemmAndBiasTunableOp_Half_TN,tn_4_5_6,Default,0.1,BLAS_PARAMS: - { activation: GELU, bias_type: f16_r }",
             "4 5 6 1 TN f16 f16 x1 bias=f16 activation=gelu",
@@ -143,6 +144,7 @@ def test_a_line_is_read(spelt, line, problem):
         (onednn(tags(), "5x6:6x4").replace("exec", "create:cache_miss"), "no GEMM was found"),
         ("shape is M:8, N:256, K:128, not found tuned config in a4w4_blockscale_tuned_gemm.csv", "block scaling"),
         ("Tests:\n- function: gemm\n  matrix_size: *sizes", "test matrix"),
+        ("if [ ! -f ./rocblas-bench ]; then", "no GEMM was found"),
         ("$bench -f gemm -m $m -n 5 -k 6", r"m is '\$m'"),
         ("hipblaslt-bench -m 4 -n 5 -k 6 \\", "cut short"),
     ],

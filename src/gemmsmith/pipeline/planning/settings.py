@@ -34,9 +34,6 @@ class Settings:
     tuning: list[str]
     sizes: str | None
     dtype: str | None
-    order: str | None
-    tokens: str | None
-    tensor_parallel: int
     global_parameters: list[str]
     sections: str
     outdir: str
@@ -66,6 +63,9 @@ class Settings:
     cluster_cpus: int
     shards: int | None
     benchmark_jobs: int | None
+    order: str | None = None
+    tokens: str | None = None
+    tensor_parallel: int = 1
     tensile: str | None = None
     tensile_logic: str | None = None
     retune: str | None = None

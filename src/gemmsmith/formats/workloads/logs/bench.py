@@ -24,9 +24,9 @@ def command_in(line: str) -> tuple[int, str] | None:
     found = _PROGRAM.search(line, max(line.find("-bench") - len("hipblaslt"), 0))
     if not found:
         return None
-    if not (" -m" in line or "\t-m" in line or " --sizem" in line or " -f " in line or " --api_method" in line):
-        return None
     text = line[found.start() :]
+    if not (" -m" in text or "\t-m" in text or " --sizem" in text or " -f " in text or " --api_method" in text):
+        return None
     if text[0] == "r" and (cut := text.rfind(" --workspace_size 0x")) >= 0 and text.count(" ", cut) <= 3:
         text = text[:cut]  # an address, which would make every line a new one
     return found.start(), text

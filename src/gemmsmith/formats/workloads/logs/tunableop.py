@@ -13,7 +13,7 @@ _CALL = re.compile(r"\b[A-Z][A-Za-z]{1,40}TunableOp_(?:[\w:<>]*\(\w*|[^,;\t]*[,;
 _OPERATOR = re.compile(r"(\w+?)TunableOp_([\w:<>]+)_[NTC]{2}\b")
 _SIGNATURE = re.compile(r"\b([ntc])([ntc])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?(\w*)")
 _TYPE = re.compile(r"Float[48]_[^_]+(?:_x2)?|[^_]+")
-_PARAMETER = re.compile(r"\b(beta|activation): (\([^)]*\)|[^\s,}]*)")
+_PARAMETER = re.compile(r"\b(beta|activation): (\([^)]*\)|[\w.+-]*)")
 
 
 def call_in(line: str) -> Call | None:
