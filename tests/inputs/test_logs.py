@@ -49,6 +49,8 @@ def tags(src="ab:", wei="ba:", dst="ab:", dtype="bf16"):
     ("line", "problem"),
     [
         ("hipblaslt-bench --api_method cpp -m 4 -n 5 -k 6 --transB T | grep -m 1 us", "4 5 6 1 NT f16 f16 x1"),
+        ("hipblaslt-bench --api_method c --stride_a 0 -r bf16_r -m 4 -n 5 -k 6", "4 5 6 1 NN bf16 bf16 x1"),
+        ("hipblaslt-bench --api_method c -m 4 -n 5 -k 6 --lda 8 --transA T", "4 5 6 1 TN f16 f16 x1 lda=8"),
         ("hipblaslt-bench -m 4 -n 5 -k 6 --a_type f8_r --b_type f8_r", "4 5 6 1 NN f8 f16 x1"),
         ("#7 1.5 rocblas-bench -f gemm --transposeA T --transposeB N -m 4 -n 5 -k 6", "4 5 6 1 TN f32 f32 x1"),
         ("hipblaslt-bench \\\n -m 4 -n 5 \\ \n -k 6 # --transA T", "4 5 6 1 NN f16 f16 x1"),
@@ -159,6 +161,7 @@ def test_a_line_is_refused_by_name(read, line, cause):
     "line",
     [
         HIPBLASLT,
+        HIPBLASLT.replace(" --stride_a", "--lde 640 --stride_a"),
         ROCBLAS,
         ROCBLAS_TRACE,
         trace(beta="1"),

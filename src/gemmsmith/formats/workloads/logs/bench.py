@@ -92,8 +92,8 @@ def with_defaults(fields: dict[str, str], library: str) -> dict[str, str]:
 
 def _hipblaslt_cut(fields: dict[str, str], spelt: str) -> bool:
     """The library logs its options in one order, and always the compute type. A person may leave out any."""
-    head = "--api_method -m -n -k --lda"
-    if "apimethod" not in fields or not ("stridea" in fields or head.startswith(spelt[: len(head)])):
+    head, spelt = "--api_method -m -n -k --lda --ldb --ldc --ldd --stride_a", re.sub(r" --(?:lde|ld?$)", "", spelt)
+    if "apimethod" not in fields or not head.startswith(spelt[: len(head)]):
         return False
     tail = spelt.partition("--compute_type")[2]
     unfinished = _TUNING_TAIL.startswith(tail) and not tail.endswith(("_index", "_type")) and bool(tail)
