@@ -103,9 +103,9 @@ def test_logic_builds_a_library_that_the_c_program_runs_on(tmp_path, kernel_cach
 
 
 @on_x86
-def test_the_python_program_runs():
+def test_the_python_program_runs(tmp_path):
     pytest.importorskip("torch")
-    assert run(sys.executable, V1 / "program.py", V1 / "host").endswith("done\n")
+    assert run(sys.executable, V1 / "program.py", shutil.copytree(V1 / "host", tmp_path / "host")).endswith("done\n")
 
 
 @on_x86

@@ -67,8 +67,8 @@ def test_record_folds_repeats_into_a_file_that_tune_reads(tmp_path, mode):
         x @ torch.randn(2, 8, 4)
     torch.testing.assert_close(results[0], layer(x))
     assert read_shapes(tmp_path / "shapes.csv", T.BF16) == [
-        Shape(BIASED, Case(Size(5, 6, 1, 8).full(BIASED), bias_type=T.F32), 2),
-        Shape(ProblemType.of(T.F32), Case(Size(4, 3, 2, 8).full(FUSED))),
+        Shape(BIASED, Case(Size(5, 6, 1, 8).full(BIASED), bias_type=T.F32), 2, "Linear", source="pytorch"),
+        Shape(ProblemType.of(T.F32), Case(Size(4, 3, 2, 8).full(FUSED)), source="pytorch"),
     ]
 
 
@@ -87,11 +87,10 @@ def patched(library, table, monkeypatch):
     rows = [Row(size, 0, 1.0) for size in ((5, 2, 1, 8), (5, 6, 1, 8), (4, 6, 1, 5))]
     lib, ran = library(table(BIASED, rows=rows)), []
     medians = iter([2.0, 0.5, 0.995])
-    monkeypatch.setattr("gemmsmith.torch.patch.interleave", lambda *_: {"ours": [next(medians)], "vendor": [1.0]})
+    monkeypatch.setattr("gemmsmith.torch.contest.interleave", lambda *_: {"ours": [next(medians)], "pytorch": [1.0]})
     model = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Linear(5, 4), torch.nn.Linear(4, 3))
     original, report = copy.deepcopy(model), gemmsmith.patch(model, lib)
     monkeypatch.setattr(type(lib.device), "bind", lambda self, launch, stream: lambda: ran.append(launch()))
-    lib.on_tensors._routes.clear()
     return model, original, report, ran
 
 
@@ -105,6 +104,7 @@ def test_patch_keeps_the_vendor_wherever_ours_is_not_faster(patched):
         with torch.no_grad():
             torch.testing.assert_close(model(x), original(x))
         assert len(ran) == calls
+    assert (report.served, report.declined) == (2, 2)
     assert list(model.state_dict()) == list(original.state_dict())
     report.undo()
     assert type(model[0]) is torch.nn.Linear

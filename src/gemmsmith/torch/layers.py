@@ -1,85 +1,137 @@
-"""The class that a patched `nn.Linear` takes."""
+"""The classes that patched modules take. Each keeps its role in the attribute `gemmsmith`, and nothing else changes."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
-from gemmsmith.core.errors import InputError
-from gemmsmith.runtime.layout import NeedsCopy
-from gemmsmith.runtime.library import Library
-from gemmsmith.runtime.route import Route
-from gemmsmith.torch.op import traceable
-
-PLAIN = (Tensor, nn.Parameter)
+from gemmsmith.formats.workloads.projections import Projection
+from gemmsmith.torch.joining import join, standing_alone, tensors_of
+from gemmsmith.torch.runner import Runner
+from gemmsmith.torch.tensors import data_type
+from gemmsmith.torch.verdicts import OURS, SpanVerdict
 
 
-class _Routes(dict[Hashable, Route | None]):
-    def __reduce__(self) -> tuple:
-        return _Routes, ()  # a copy of the layer starts with none
+class Alone:
+    """The role of a layer that is fused with nothing."""
+
+    def __init__(self, runner: Runner):
+        self.runner = runner
+
+    def __call__(self, layer: nn.Module, x: Tensor) -> Tensor | None:
+        return self.runner(x, tensors_of((layer,)))
+
+
+class Declined:
+    """The role of a layer that PyTorch always won. Its calls are counted, and nothing more."""
+
+    def __init__(self, runner: Runner):
+        self.runner = runner
+
+    def __call__(self, layer: nn.Module, x: Tensor) -> None:
+        if not is_compiling():
+            self.runner.decline(x)
+
+
+class _Routes(dict):
+    """Models that version 0.1 pickled hold an empty one."""
 
 
 class TunedLinear(nn.Linear):
-    """Runs the library for the counts of tokens in `tokens`, and PyTorch's own kernel for everything else."""
+    """Runs the library where a verdict says so, and PyTorch's own kernel for everything else."""
 
-    library: Library
-    tokens: tuple[int, ...]
-    tuned_for: tuple[torch.dtype, torch.device]
-    routes: _Routes
-
-    @classmethod
-    def adopt(cls, layer: Any, library: Library, tokens: tuple[int, ...]) -> None:
-        layer.__class__, layer.library, layer.tokens, layer.routes = cls, library, tokens, _Routes()
-        layer.tuned_for = layer.weight.dtype, layer.weight.device
-
-    @staticmethod
-    def release(layer: Any) -> None:
-        del layer.library, layer.tokens, layer.tuned_for, layer.routes
-        layer.__class__ = nn.Linear
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, tokens={self.tokens}"
+    plain_class: ClassVar[type[nn.Module]] = nn.Linear
+    gemmsmith: Any
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():
-            return self._traced(input)
-        weight, bias = self._parameters["weight"], self._parameters["bias"]  # an attribute takes a microsecond
-        if input.numel() // self.in_features in self.tokens and _inference(input, weight, bias):
-            arrays = self.library.on_tensors.arrays
-            key = arrays.signature(input), arrays.signature(weight), bias is None or arrays.signature(bias)
-            if key not in self.routes:
-                self.routes[key] = self._route(input, weight, bias)
-            if route := self.routes[key]:
-                out = route.new_out()
-                arrays.run(route, [input, weight, out] if bias is None else [input, weight, bias, out], 1, 0)
-                return out
-        return nn.functional.linear(input, weight, bias)
+        result = self.gemmsmith(self, input)
+        if result is not None:
+            return result
+        own = self._parameters  # an attribute takes a microsecond, which pays for asking the role
+        if "weight" in own and "bias" in own:
+            return nn.functional.linear(input, own["weight"], own["bias"])
+        return nn.functional.linear(input, self.weight, self.bias)
 
-    def _route(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Route | None:
-        """None unless the call is the very one that was tuned and measured."""
-        if (weight.dtype, weight.device) != self.tuned_for or not (input.is_contiguous() and weight.is_contiguous()):
-            return None
-        given = {"a": input, "b": weight.t()} | ({} if bias is None else {"bias": bias})
-        try:
-            route = self.library.on_tensors.route(given, (None, None, weight.dtype))
-        except (InputError, NeedsCopy):  # PyTorch's own message will say what is wrong
-            return None
-        return route if route.swapped else None
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for key in (prefix + name for name in self._parameters):
+            if key in destination:
+                destination[key] = standing_alone(destination[key])
 
-    def _traced(self, input: Tensor) -> Tensor:
-        weight, bias, tokens = self.weight, self.bias, input.numel() // self.in_features
-        same = (input.dtype, input.device) == (weight.dtype, weight.device) == self.tuned_for
-        if same and _inference(input, weight, bias) and any(tokens == count for count in self.tokens):
-            a, b = input.contiguous(), weight.contiguous().t()
-            return traceable(self.library.identity, a, b, None, None, 1.0, 0.0, bias, None, out_dtype=weight.dtype)
-        return nn.functional.linear(input, weight, bias)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "routes" in state:  # as version 0.1 pickled it
+            library, counts, (dtype, _), _ = map(state.pop, ("library", "tokens", "tuned_for", "routes"))
+            biased = state["_parameters"]["bias"] is not None
+            projection = Projection(data_type(dtype), (state["out_features"],), state["in_features"], biased)
+            verdicts = [SpanVerdict(count, count, count, {}, (OURS,)) for count in sorted(counts)]
+            state["gemmsmith"] = Alone(Runner(library, projection, verdicts))
+        super().__setstate__(state)
 
 
-def _inference(input: Tensor, weight: Any, bias: Any) -> bool:
-    if type(input) not in PLAIN or type(weight) not in PLAIN or input.is_nested or torch._C._is_any_autocast_enabled():
-        return False
-    learning = input.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
-    return not (learning and torch.is_grad_enabled())
+def is_conv1d(kind: type) -> bool:
+    """Transformers' linear layer with a transposed weight. It is known by name, so that nothing is imported."""
+    return kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
+
+
+def is_patched(module: nn.Module) -> bool:
+    return "gemmsmith" in vars(module)
+
+
+def adopt(module: Any, role: Any) -> None:
+    module.__class__, module.gemmsmith = _patched_class(type(module)), role
+
+
+def release(module: Any) -> None:
+    if is_patched(module):
+        del module.gemmsmith
+        if type(module) is _patched_class(plain := getattr(module, "plain_class", type(module))):
+            module.__class__ = plain
+
+
+@cache
+def _patched_class(plain: Any) -> type[nn.Module]:
+    """A block keeps its class's name, by which Transformers and Accelerate know it."""
+    if plain is nn.Linear:
+        return TunedLinear
+    members = {"plain_class": plain, "__module__": __name__, "__reduce_ex__": _reduced}
+    if is_conv1d(plain):
+        return type("TunedConv1D", (plain,), members | {"forward": _conv1d_forward})
+    return type(plain.__name__, (plain,), members | _block_members(plain))
+
+
+def _conv1d_forward(self: Any, x: Tensor) -> Tensor:
+    result = self.gemmsmith(self, x)
+    return self.plain_class.forward(self, x) if result is None else result
+
+
+def _block_members(plain: Any) -> dict[str, Callable]:
+    """Moving or copying a block parts its layers' weights, which are then joined again."""
+    own = plain.forward
+
+    @wraps(own)
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.gemmsmith.run(self, own, args, kwargs)
+
+    def _apply(self: Any, *args: Any, **kwargs: Any) -> Any:
+        plain._apply(self, *args, **kwargs)
+        join(self.gemmsmith.joined(self))
+        return self
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        plain.__setstate__(self, state)
+        join(self.gemmsmith.joined(self))
+
+    return {"forward": forward, "_apply": _apply, "__setstate__": __setstate__}
+
+
+def _reduced(self: Any, protocol: int) -> tuple:
+    return _blank, (self.plain_class,), self.__getstate__()
+
+
+def _blank(plain: type[nn.Module]) -> nn.Module:
+    """Pickles name this function, since the class that it makes has no path."""
+    return object.__new__(_patched_class(plain))

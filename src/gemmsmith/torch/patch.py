@@ -1,29 +1,29 @@
-"""Puts a library behind a model's `nn.Linear` layers, wherever it measures faster than PyTorch's own kernel."""
+"""Puts a library behind a model's linear layers, wherever it measures faster than PyTorch's own kernel."""
 
 from __future__ import annotations
 
-import math
-import statistics
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
-import torch
 from tabulate import tabulate
-from torch import Tensor, nn
+from torch import nn
 
 from gemmsmith.core.errors import InputError
-from gemmsmith.core.measurement import noise_of
-from gemmsmith.devices.base import Stopwatch
-from gemmsmith.measure.copies import MAX_COPIES
-from gemmsmith.measure.timing import FINAL, Rotation, Timer, interleave
+from gemmsmith.formats.workloads.projections import Span, spans_of, spelt
+from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.runtime.library import Library
-from gemmsmith.torch.layers import TunedLinear
-from gemmsmith.torch.timing import GraphWatch, WallWatch
+from gemmsmith.torch.contest import tuned_spans
+from gemmsmith.torch.judging import Judge, Judged
+from gemmsmith.torch.packing import Copies
+from gemmsmith.torch.runner import SERVED, Runner
+from gemmsmith.torch.sites import Site, install, restore, single_sites
+from gemmsmith.torch.verdicts import ADDING, OURS, PYTORCH
 
-# A smaller gain than this, or than the noise, is a tie, which the vendor keeps: on a GPU at its power limit, a layer
-# that is 2% faster alone can leave a model slower.
+# A smaller gain is a tie, which the vendor keeps: on a GPU at its power limit, a layer that is 2% faster alone, and
+# saves no other kernel, can leave a model slower.
 MARGIN = 0.03
 
 
@@ -39,14 +39,51 @@ class Verdict(NamedTuple):
 class Patched:
     """What `patch` measured and did. It prints as a table."""
 
-    verdicts: tuple[Verdict, ...]
-    replaced: dict[str, nn.Linear]
+    sites: Judged
     skipped: dict[str, str]  # layers that were not measured, with the reason
+    changed: Sequence[nn.Module] = ()
+
+    @cached_property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        """For each layer, one for each count that was timed. Fused layers share their times."""
+        timed = cache(lambda runner: list(_timed(runner)))
+        return tuple(Verdict(name, *one) for site, runner in self.sites for name in site.names for one in timed(runner))
+
+    @property
+    def replaced(self) -> dict[str, nn.Module]:
+        gaining = (site for site, runner in self.sites if runner.gains)
+        return {name: layer for site in gaining for name, layer in zip(site.names, site.layers, strict=True)}
+
+    @property
+    def calls(self) -> Counter[str]:
+        """The layers' calls so far, by what became of them. A CUDA graph's are counted as it is captured."""
+        runners = dict.fromkeys(runner for _, runner in self.sites)
+        return sum((Counter(runner.calls) for runner in runners), Counter())
+
+    @property
+    def served(self) -> int:
+        return self.calls[SERVED]
+
+    @property
+    def declined(self) -> int:
+        return self.calls.total() - self.served
 
     def undo(self) -> None:
-        for layer in self.replaced.values():
-            if isinstance(layer, TunedLinear):
-                TunedLinear.release(layer)
+        restore(self.changed)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Drops the packed copies of the weights, which the next calls make anew."""
+        for copies in self._copies:
+            copies.clear()
+
+    @property
+    def packed_bytes(self) -> int:
+        return sum(copies.nbytes for copies in self._copies)
+
+    @property
+    def _copies(self) -> set[Copies]:
+        return {runner.copies for _, runner in self.sites if runner.copies}
 
     def __str__(self) -> str:
         rows = [
@@ -54,98 +91,50 @@ class Patched:
             for name, tokens, ours, vendor, replaced in self.verdicts
         ]
         table = tabulate(rows, ("layer", "tokens", "ours (us)", "vendor (us)", "ratio", "runs"), floatfmt=".2f")
-        total = len({verdict.layer for verdict in self.verdicts}) + len(self.skipped)
         notes = [f"{name}: skipped: {reason}" for name, reason in self.skipped.items()]
-        return "\n".join([table, *notes, f"{len(self.replaced)} of {total} linear layers replaced"])
+        return "\n".join([table, *notes, self._share()])
+
+    def _share(self) -> str:
+        total = sum(len(site.names) for site, _ in self.sites) + len(self.skipped)
+        return f"{len(self.replaced)} of {total} linear layers replaced"
 
 
-def patch(model: nn.Module, library: Library, tokens: Iterable[int] | None = None) -> Patched:
-    """Changes the model in place. Each distinct layer is checked and timed here, at each count of tokens.
+def patch(model: nn.Module, library: Library, tokens: Iterable[int] | str | None = None) -> Patched:
+    """Changes the model in place. Each distinct layer is checked and timed once, and the verdicts are stored.
 
-    `tokens` are the rows of a layer's input; by default, those that the library was tuned for on that layer.
+    `tokens` are the rows of a layer's input, as counts or as a range such as "1..512"; by default, those that the
+    library was tuned for on that layer.
     """
-    wanted = None if tokens is None else sorted(set(tokens))
-    if wanted and wanted[0] < 1:
-        raise InputError(f"{wanted[0]} is no count of tokens", "Pass counts of 1 or more.")
-    contests: dict[tuple, list[Verdict]] = {}
-    verdicts, replaced, skipped = [], {}, {}
-    for name, layer in model.named_modules():
-        if isinstance(layer, TunedLinear):
-            TunedLinear.release(layer)
-        if not isinstance(layer, nn.Linear):
-            continue
-        try:
-            kind = _kind(layer)
-            if kind not in contests:
-                counts = _tuned_tokens(layer, library) if wanted is None else wanted
-                contests[kind] = [_contest(layer, library, count) for count in counts]
-        except InputError as error:
-            skipped[name] = error.cause
-            continue
-        verdicts += [verdict._replace(layer=name) for verdict in contests[kind]]
-        if won := tuple(verdict.tokens for verdict in contests[kind] if verdict.replaced):
-            replaced[name] = layer, won
-    for layer, won in replaced.values():
-        TunedLinear.adopt(layer, library, won)
-    return Patched(tuple(verdicts), {name: layer for name, (layer, _) in replaced.items()}, skipped)
+    wanted = None if tokens is None else _spans(tokens)
 
-
-def _kind(layer: nn.Linear) -> tuple:
-    weight, bias = layer.weight, layer.bias
-    if type(layer) is not nn.Linear or type(weight) is not nn.Parameter or not weight.is_contiguous():
-        raise InputError("it is no plain nn.Linear with a contiguous weight")
-    return weight.shape, weight.dtype, weight.device, None if bias is None else bias.dtype
-
-
-def _tuned_tokens(layer: nn.Linear, library: Library) -> list[int]:
-    sizes = {row.size[:4] for table in library.tables if table.problem.trans_a for row in table.rows}
-    counts = sorted(n for m, n, batch, k in sizes if (m, batch, k) == (layer.out_features, 1, layer.in_features))
-    if not counts:
+    def spans(site: Site) -> Sequence[Span]:
+        if wanted is not None:
+            return wanted
+        if tuned := tuned_spans(library, site.projection, exactly=False):
+            return spans_of(spelt(tuned))
         raise InputError("the library was tuned for no size of it; name counts of tokens to try it all the same")
-    return counts
+
+    restore(model.modules())
+    singles, skipped = single_sites(model, any(problem.op == "linear" for problem in library.problems))
+    run = OutputTree(library.folder.parent)
+    folder = run.root if run.library == library.folder and run.plan.exists() else library.folder
+    judged, refused = Judge(library, folder, MARGIN).sites(list(singles.values()), spans)
+    gaining = [(site, runner) for site, runner in judged if runner.gains]
+    return Patched(judged, _in_order(model, skipped | refused), install(model, gaining))
 
 
-@torch.no_grad()
-def _contest(layer: nn.Linear, library: Library, tokens: int) -> Verdict:
-    """Both sides run as layers do, on random weights in enough copies that none is found in the cache."""
-    like = {"dtype": layer.weight.dtype, "device": layer.weight.device}
-    random = torch.Generator(layer.weight.device).manual_seed(0)
-
-    def draw(*shape: int) -> Tensor:
-        return torch.randn(shape, generator=random, **like)
-
-    x = draw(tokens, layer.in_features)
-    copies = min(MAX_COPIES, math.ceil(2 * library.info.cache_bytes / layer.weight.nbytes)) or 1
-    weights = [draw(*layer.weight.shape) * layer.in_features**-0.5 for _ in range(copies)]
-    bias = None if layer.bias is None else draw(layer.out_features).to(layer.bias.dtype)
-    sides = {side: [_twin(weight, bias) for weight in weights] for side in ("ours", "vendor")}
-    for twin in sides["ours"]:
-        TunedLinear.adopt(twin, library, (tokens,))
-    _require_agreement(library.matmul(x, weights[0].t(), bias=bias, out_dtype=x.dtype), x, weights[0], bias)
-
-    rotation = Rotation(copies)
-    timers = {side: Timer(partial(_watch, twins, x), rotation, FINAL.sample_seconds) for side, twins in sides.items()}
-    samples = interleave(timers, FINAL)
-    ours, vendor = (statistics.median(samples[side]) for side in sides)
-    margin = max(MARGIN, 2 * math.hypot(*map(noise_of, samples.values())))
-    return Verdict("", tokens, ours, vendor, ours * (1 + margin) < vendor)
+def _spans(tokens: Iterable[int] | str) -> list[Span]:
+    if not isinstance(tokens, str | int | range):
+        tokens = [count if isinstance(count, str) else int(count) for count in tokens]
+    return spans_of(tokens) if tokens not in ([], range(0)) else []
 
 
-def _watch(twins: Sequence[nn.Linear], x: Tensor, copies: Sequence[int]) -> Stopwatch:
-    calls = [partial(twins[copy], x) for copy in copies]
-    return GraphWatch(calls) if x.is_cuda else WallWatch(calls)
+def _in_order(model: nn.Module, reasons: Mapping[str, str]) -> dict[str, str]:
+    return {name: reasons[name] for name, _ in model.named_modules() if name in reasons}
 
 
-def _twin(weight: Tensor, bias: Tensor | None) -> nn.Linear:
-    twin = nn.Linear(*weight.shape[::-1], bias is not None, device="meta")
-    twin.weight, twin.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
-    return twin
-
-
-def _require_agreement(found: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-    expected = nn.functional.linear(x, weight, bias)
-    wide = torch.promote_types(x.dtype, torch.float32)
-    error = float((found - expected).norm(dtype=wide) / expected.norm(dtype=wide))
-    allowed = max(torch.finfo(x.dtype).eps, torch.finfo(wide).eps * 4 * math.sqrt(x.shape[1]))
-    if not error <= allowed:
-        raise InputError(f"its result differs from PyTorch's by {error:.2g}, where {allowed:.2g} is allowed")
+def _timed(runner: Runner) -> Iterator[tuple[int, float, float, bool]]:
+    for verdict in runner.verdicts:
+        if verdict.seconds:
+            ours = min(seconds for way, seconds in verdict.seconds.items() if way in (OURS, ADDING))
+            yield verdict.tokens, ours, verdict.seconds[PYTORCH], verdict.way in (OURS, ADDING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import nn
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gemmsmith.core.datatype import DataType
@@ -19,9 +23,12 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.runtime.layout import Form, NeedsCopy, Operand, forms
+from gemmsmith.torch.sites import label_of
 from gemmsmith.torch.tensors import data_type, operand_of
 
 log = logging.getLogger(__name__)
+
+MOST_NAMES = 4  # of the layers that share a shape
 
 # Each operator's leading arguments, by the names that `matmul` gives them.
 OPERATORS = {
@@ -41,11 +48,33 @@ class Recording(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self._counts: Counter[tuple[ProblemType, Case]] = Counter()
+        self._names: dict[tuple[ProblemType, Case], dict[str, None]] = {}
+        self._thread = threading.get_ident()
+        self._running: list[tuple[nn.Module, dict[int, str]]] = []  # outermost first, with its modules' names
 
     @property
     def shapes(self) -> list[Shape]:
         """What has run so far, in the order of first calls, with repeats folded into counts."""
-        return [Shape(problem, case, count) for (problem, case), count in self._counts.items()]
+        names = {call: "+".join(own) for call, own in self._names.items()}
+        return [Shape(*call, count, names.get(call, ""), source="pytorch") for call, count in self._counts.items()]
+
+    def entering(self, module: nn.Module, args: Any) -> None:
+        if threading.get_ident() == self._thread and not torch.compiler.is_compiling():
+            names = self._running[-1][1] if self._running else {}
+            if id(module) not in names:
+                names = {id(each): name for name, each in module.named_modules()}
+            self._running.append((module, names))
+
+    def leaving(self, module: nn.Module, args: Any, result: Any) -> None:
+        if self._running and self._running[-1][0] is module and threading.get_ident() == self._thread:
+            self._running.pop()
+
+    def _count(self, call: tuple[ProblemType, Case]) -> None:
+        self._counts[call] += 1
+        if self._running:
+            module, names = self._running[-1]
+            if len(own := self._names.setdefault(call, {})) < MOST_NAMES:
+                own[label_of(names[id(module)], module)] = None
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs, name = kwargs or {}, operator.overloadpacket.__name__
@@ -57,7 +86,7 @@ class Recording(TorchDispatchMode):
         named = dict(zip(OPERATORS[name.rstrip("_")], args, strict=False)) | kwargs
         if result.numel() and named["a"].numel():
             try:
-                self._counts[_gemm(name, named, data_type(result.dtype))] += 1
+                self._count(_gemm(name, named, data_type(result.dtype)))
             except InputError as error:
                 log.warning("a call of %s is not recorded: %s", name, error.cause)
         return result
@@ -95,11 +124,16 @@ def _form(operands: dict[str, Operand]) -> Form:
 def record(path: str | PathLike | None = "shapes.csv") -> Iterator[Recording]:
     """Writes the GEMMs that run inside the block, backward passes included, to a shape CSV for `gemmsmith tune`.
 
-    The file is written even if the block raises. With no path, read the `shapes` of what this yields.
+    A shape is named after the layers that ran it. The file is written even if the block raises. With no path,
+    read the `shapes` of what this yields.
     """
     recording = Recording()
     try:
-        with recording:
+        with (
+            register_module_forward_pre_hook(recording.entering),
+            register_module_forward_hook(recording.leaving, always_call=True),
+            recording,
+        ):
             yield recording
     finally:
         if not recording.shapes:

@@ -5,24 +5,66 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
+SLEEP_HERTZ = 2e9  # no GPU's clock is much faster, so a sleep lasts at least as long as was asked
+QUEUE_TRIES = 3
+
 
 class WallWatch:
-    """The calls as a program makes them, Python included."""
+    """The calls as a program makes them, Python included. `before` runs ahead of each, and is not timed."""
 
-    def __init__(self, calls: Sequence[Callable[[], Tensor]]):
-        self._calls = calls
+    def __init__(self, calls: Sequence[Callable[[], Any]], before: Callable[[], Any] | None = None):
+        self._calls, self._before = calls, before
 
     def run(self) -> float:
-        started = time.perf_counter()
+        seconds = 0.0
         for call in self._calls:
+            if self._before:
+                self._before()
+            started = time.perf_counter()
             result = call()
-        if result.is_cuda:
+            seconds += time.perf_counter() - started
+        started = time.perf_counter()
+        if getattr(result, "is_cuda", False):
             torch.cuda.synchronize(result.device)
-        return time.perf_counter() - started
+        return seconds + time.perf_counter() - started
+
+    def close(self) -> None:
+        self._calls = ()
+
+
+class QueueWatch:
+    """The calls' work on the GPU alone. They queue up behind a kernel that sleeps, so Python's time is left out.
+
+    Unlike a graph, it takes no memory of its own and nothing to set up, which matters over hundreds of sizes.
+    """
+
+    def __init__(self, calls: Sequence[Callable[[], Any]], place: torch.device):
+        self._calls, self._place = calls, place
+        self._lead = 1e-4 + 6e-5 * len(calls)  # seconds that queueing the calls may take
+
+    def run(self) -> float:
+        with torch.cuda.device(self._place):
+            before, after = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            for _ in range(QUEUE_TRIES):
+                started = time.perf_counter()
+                torch.cuda._sleep(int(self._lead * SLEEP_HERTZ))
+                before.record()
+                for call in self._calls:
+                    call()
+                after.record()
+                late, queueing = before.query(), time.perf_counter() - started
+                after.synchronize()
+                self._lead = min(
+                    1.3 * queueing + 5e-5, 4 * self._lead
+                )  # a first call may take far longer than the next
+                if not late:
+                    break
+            return before.elapsed_time(after) / 1e3
 
     def close(self) -> None:
         self._calls = ()

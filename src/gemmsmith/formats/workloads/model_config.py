@@ -187,7 +187,7 @@ def _encoder(model: _Model, family: str) -> Iterator[Use]:
     hidden, heads = model.size("hidden_size", "dim"), model.size("num_attention_heads", "n_heads")
     own = hidden // heads * model.share(heads, "attention heads")
     inner = model.share(model.size("intermediate_size", "hidden_dim"), "intermediate values")
-    activation = "" if family == "distilbert" else model.activation("hidden_act", "gelu")  # which works in chunks
+    activation = model.activation("activation" if family == "distilbert" else "hidden_act", "gelu")
     yield model.use("query+key+value", (own, own, own), hidden, bias=True)
     yield model.closing("attention.output.dense", hidden, own, True)
     yield model.use("intermediate.dense", (inner,), hidden, bias=True, activation=activation)

@@ -1,0 +1,79 @@
+"""Gives each site a runner with its verdicts: the stored ones, or else those of a contest that is held now."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gemmsmith.core.errors import InputError
+from gemmsmith.core.files import digest
+from gemmsmith.formats.workloads.projections import Span
+from gemmsmith.runtime.library import Library
+from gemmsmith.torch.contest import Piece, judge, pieces_of, rounds_f32, rules_for, tuned_spans
+from gemmsmith.torch.joining import join, separate, tensors_of
+from gemmsmith.torch.runner import Runner, place_of
+from gemmsmith.torch.sites import Site
+from gemmsmith.torch.verdicts import FOLDER, SpanVerdict, Store
+
+Judged = Sequence[tuple[Site, Runner]]
+
+
+class Judge:
+    """Verdicts hold for one library, device, PyTorch and count of threads. Others are stored beside them."""
+
+    def __init__(self, library: Library, out: Path, margin: float = 0, say: Callable[[str], None] = lambda text: None):
+        self._library, self._place, self._say = library, place_of(library), say
+        self._rules = rules_for(library)._replace(margin=max(margin, rules_for(library).margin))
+        conditions = {
+            "library": json.loads(library.identity)[-1],
+            "device": library.info.name,
+            "torch": str(torch.__version__),
+            "threads": torch.get_num_threads() if library.arch == "host" else 0,
+            "rounds_f32": rounds_f32(self._place),
+            "margin": self._rules.margin,
+        }
+        self.store = Store(out / FOLDER, "verdicts", conditions)
+
+    def sites(
+        self, sites: Sequence[Site], spans: Callable[[Site], Sequence[Span]]
+    ) -> tuple[list[tuple[Site, Runner]], dict[str, str]]:
+        """Also gives the reason for each layer that cannot be served. Weights are left joined where that gains."""
+        kinds: dict[tuple, list[Site]] = {}
+        for site in sites:
+            kinds.setdefault((site.projection, site.device, site.head), []).append(site)
+        model_bytes = sum(each.nbytes for site in sites for layer in site.layers for each in layer.parameters())
+        runners, refused = {}, {}
+        for number, own in enumerate(kinds.values(), 1):
+            try:
+                runner = self._runner(own, spans(own[0]), model_bytes, f"{number} of {len(kinds)}")
+            except InputError as error:
+                runner = None
+                refused |= {name: error.cause for site in own for name in site.names}
+            else:
+                runners |= {site.names: runner for site in own}
+            for site in own:
+                (join if runner and runner.gains else separate)(site.layers)
+                if runner:
+                    runner.pack(tensors_of(site.layers))
+        return [(site, runners[site.names]) for site in sites if site.names in runners], refused
+
+    def _runner(self, sites: Sequence[Site], spans: Sequence[Span], model_bytes: int, place: str) -> Runner:
+        library, site = self._library, sites[0]
+        if site.device != self._place:
+            raise InputError(f"it is on {site.device}, and the library runs on {self._place}")
+        pieces = list(pieces_of(spans, tuned_spans(library, site.projection, exactly=False), self._rules))
+        key = f"{site.projection.m} x {site.projection.k} {digest(repr((site.projection, site.head, spans)))[:12]}"
+        found = self.store.get(key, partial(self._contest, sites, pieces, model_bytes, place))
+        verdicts = [SpanVerdict(*numbers, seconds, tuple(ways)) for *numbers, seconds, ways in found]
+        return Runner(library, site.projection, verdicts)
+
+    def _contest(self, sites: Sequence[Site], pieces: Sequence[Piece], model_bytes: int, place: str) -> list[Any]:
+        self._say(f"timing {sites[0].label} against PyTorch, {place}")
+        for site in sites:
+            join(site.layers)
+        return judge(sites, self._library, self._rules, pieces, model_bytes)

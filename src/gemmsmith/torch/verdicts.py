@@ -1,0 +1,73 @@
+"""Who computes a projection at each count of tokens, and the files that remember it."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gemmsmith.core.files import digest, write_atomically
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+FOLDER = "optimize"  # in the output folder
+
+# The ways to compute a projection.
+PYTORCH = "pytorch"  # layer by layer, as the model does it
+JOINED = "joined"  # PyTorch's GEMM, once, on the layers' joined weights
+OURS = "ours"
+ADDING = "ours, with the residual"
+
+
+class SpanVerdict(NamedTuple):
+    first: int
+    last: int
+    tokens: int  # the count that was timed
+    seconds: Mapping[str, float]  # by way; empty where a call was too long or too large to time
+    ways: tuple[str, ...]  # those that beat PyTorch's, the fastest first
+
+    @property
+    def way(self) -> str:
+        return self.ways[0] if self.ways else PYTORCH
+
+
+class Store:
+    """What was found under one set of conditions, which name the file. With no folder, it is kept in memory."""
+
+    def __init__(self, folder: Path | None, kind: str, conditions: Mapping[str, Any]):
+        self._conditions = {"version": VERSION, **conditions}
+        self._path = folder and folder / f"{kind}-{digest(json.dumps(self._conditions))[:12]}.json"
+        self._entries = self._read()
+
+    def get(self, key: str, find: Callable[[], Any]) -> Any:
+        """The stored value, or else what `find` gives, as JSON would return it."""
+        if key not in self._entries:
+            found = json.loads(json.dumps(find()))
+            self._entries = self._entries | self._read() | {key: found}  # another process may have added its own
+            self._write()
+        return self._entries[key]
+
+    def _read(self) -> dict[str, Any]:
+        if self._path is None or not self._path.exists():
+            return {}
+        try:
+            record = json.loads(self._path.read_bytes())
+            if record["checksum"] == digest(json.dumps(record["entries"])):
+                return record["entries"]
+        except (ValueError, TypeError, KeyError):
+            pass
+        log.warning("%s is damaged, so what it held is worked out again", self._path)
+        return {}
+
+    def _write(self) -> None:
+        if self._path is None:
+            return
+        record = {**self._conditions, "checksum": digest(json.dumps(self._entries)), "entries": self._entries}
+        try:
+            write_atomically(self._path, json.dumps(record))
+        except OSError as error:
+            log.warning("%s cannot be written (%s), so the next start repeats this work", self._path, error.strerror)
+            self._path = None

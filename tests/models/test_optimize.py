@@ -1,0 +1,255 @@
+"""Real host kernels in tiny Transformers models. The clock is rigged, so that each way is seen to run."""
+
+# ruff: noqa: E402
+import copy
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("transformers")
+
+import safetensors.torch
+from support.models import TOKENS, ids, rig, shapes_in, tiny
+
+import gemmsmith
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.errors import InputError
+from gemmsmith.formats.workloads.workload import Reading, read_workload
+from gemmsmith.torch import runner
+from gemmsmith.torch.verdicts import JOINED, OURS
+
+FAMILIES = [
+    "llama",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gemma",
+    "gemma2",
+    "gemma3_text",
+    "gpt2",
+    "bert",
+    "roberta",
+    "distilbert",
+]
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with torch.no_grad():
+        yield
+
+
+def agree(model, original, *shape):
+    tokens = ids(*shape or (2, 7))
+    torch.testing.assert_close(model(tokens).logits, original(tokens).logits, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_every_layer_is_served_and_the_config_asks_for_the_same_shapes(optimized, tmp_path, kind):
+    model = tiny(kind)
+    found = shapes_in(model)
+    (tmp_path / "config.json").write_text(
+        json.dumps(model.config.to_dict() | {"architectures": [type(model).__name__]})
+    )
+    read = read_workload(tmp_path / "config.json", DataType.F32, Reading(tokens=TOKENS, packed=True))
+    assert {(one.problem, one.case, one.first_n) for one in read} == {(one.problem, one.case, 1) for one in found}
+
+    original, result = optimized(model)
+    assert not result.skipped and not result.unfused
+    agree(model, original)
+    assert (result.served, result.declined) == (len(result.replaced), 0)
+    assert len(str(result).splitlines()) <= 12
+
+
+def test_a_decoder_layer_is_four_kernels(optimized):
+    model = tiny("llama")
+    optimized(model)
+    ran = []
+
+    class Seen(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            ran.append(function.overloadpacket.__name__)
+            return function(*args, **kwargs or {})
+
+    x, layer = torch.randn(1, 3, 64), model.model.layers[0]
+    angles = model.model.rotary_emb(x, torch.arange(3)[None])
+    with Seen():
+        layer(x, position_embeddings=angles)
+    assert not {"mm", "addmm", "silu"} & set(ran)
+    assert ran.count("add") == 4  # two in the norms and two in the rotations: no residual's
+
+
+@pytest.mark.parametrize(("fastest", "outcomes"), [((), [0, 0, 15]), ((JOINED,), [0, 10, 5]), ((OURS,), [15, 0, 0])])
+def test_calls_follow_the_verdicts(optimized, fastest, outcomes):
+    model = tiny("qwen2")
+    original, result = optimized(model, fastest)
+    agree(model, original)
+    assert [result.calls[outcome] for outcome in (runner.SERVED, runner.SERVED_JOINED, runner.SLOWER)] == outcomes
+    agree(model, original, 1, 41)
+    assert result.calls[runner.NO_VERDICT] == 15
+
+
+def test_a_second_start_times_nothing_and_undo_leaves_no_trace(optimized, tmp_path, monkeypatch):
+    model = tiny("qwen3")
+    original, first = optimized(model)
+    races = rig(monkeypatch)
+    monkeypatch.setattr("gemmsmith.torch.discovery.try_fusions", None)
+    second = gemmsmith.optimize(model, tmp_path, TOKENS)
+    assert (races, second.verdicts, second.tuned, second.unfused) == ([], first.verdicts, 0, {})
+    second.undo()
+    assert [type(each) for each in model.modules()] == [type(each) for each in original.modules()]
+    assert all(each.untyped_storage().nbytes() == each.nbytes for each in model.parameters())
+    assert torch.equal(model(ids(1, 5)).logits, original(ids(1, 5)).logits)
+
+    (stored,) = tmp_path.glob("optimize/verdicts-*")
+    stored.write_text(stored.read_text().replace("0.5", "0.25"))
+    assert not gemmsmith.optimize(model, tmp_path, TOKENS).replaced
+    assert races
+
+
+def test_saving_loading_copying_and_moving(optimized, tmp_path):
+    model = tiny("qwen2")
+    original, _ = optimized(model)
+    storages = {each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in model.parameters()}
+    assert sum(storages.values()) == sum(each.nbytes for each in original.parameters())
+    torch.testing.assert_close(model.state_dict(), original.state_dict(), rtol=0, atol=0)
+    model.save_pretrained(tmp_path / "saved")
+    safetensors.torch.save_model(model, tmp_path / "plain.safetensors")
+    agree(type(original).from_pretrained(tmp_path / "saved"), original)
+
+    torch.save(model, file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    for other in (loaded, copy.deepcopy(model), model.double().float()):
+        agree(other, original)
+        calls = other.model.layers[0].self_attn.q_proj.gemmsmith.runner.calls
+        assert calls[runner.SERVED] == sum(calls.values()) == 6
+    agree(model.double(), original.double())
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_new_weights_are_used(optimized, assign):
+    model = tiny("qwen2")
+    original, result = optimized(model)
+    for parameter in original.parameters():
+        parameter.mul_(1.5)
+    model.load_state_dict(copy.deepcopy(original.state_dict()), assign=assign)
+    agree(model, original)
+    assert result.calls[runner.CHANGED] == 10 * assign
+
+
+@pytest.mark.parametrize("name", ["self_attn.k_proj", "self_attn.o_proj", "mlp.gate_proj", "mlp.act_fn", "mlp"])
+def test_later_hooks_and_wrappers_are_respected(optimized, name):
+    model = tiny("llama")
+    original, _ = optimized(model)
+    for each in (model, original):
+        each.model.layers[0].get_submodule(name).register_forward_hook(lambda module, args, result: 2 * result)
+        each.model.layers[0].get_submodule(name).register_forward_pre_hook(lambda module, args: args[0] + 1)
+        inner = each.model.layers[1].get_submodule(name)
+        each.model.layers[1].set_submodule(name, torch.nn.Sequential(inner, torch.nn.Tanh()))
+    agree(model, original)
+
+
+def test_generation_threads_training_and_autocast(optimized):
+    model = tiny("llama")
+    original, result = optimized(model)
+    options = {"max_new_tokens": 5, "do_sample": False}
+    assert torch.equal(model.generate(ids(1, 6), **options), original.generate(ids(1, 6), **options))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(torch.no_grad()(lambda count: agree(model, original, 1, count)), [*range(1, 9)] * 3))
+    assert result.served and not result.declined
+    served = result.served
+    with torch.autocast("cpu"):
+        assert torch.equal(model(ids(1, 4)).logits, original(ids(1, 4)).logits)
+    with torch.enable_grad():
+        for each in (model, original):
+            each.train()(ids(1, 4), labels=ids(1, 4)).loss.backward()
+    torch.testing.assert_close(*([one.grad for one in each.parameters()] for each in (model, original)))
+    assert result.served == served
+
+
+@pytest.mark.parametrize(
+    ("kind", "backend"),
+    [
+        ("qwen3", "eager"),
+        *(pytest.param(kind, "inductor", marks=pytest.mark.slow) for kind in ("llama", "gpt2", "bert")),
+    ],
+)
+def test_one_compiled_graph_serves_every_count(optimized, kind, backend):
+    model = tiny(kind, num_hidden_layers=1)
+    original, result = optimized(model)
+    compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
+    torch._dynamo.reset()
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for count in (5, 9, 20, 21):
+            agree(compiled, original, 2, count)
+    assert (result.served, result.calls[runner.NO_VERDICT]) == (3 * len(result.replaced), len(result.replaced))
+
+
+class Block(torch.nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.a, self.b, self.body = torch.nn.Linear(16, 16), torch.nn.Linear(16, 16), body
+
+    def forward(self, x):
+        return self.body(self, x)
+
+
+@pytest.mark.parametrize(
+    ("body", "labels", "refusal"),
+    [
+        (lambda self, x: self.b(x) * torch.nn.functional.silu(self.a(x)), ["a+b"], None),
+        (lambda self, x: self.b(x) * torch.nn.functional.silu(self.a(x)).clamp(max=50), ["b+a"], None),
+        (lambda self, x: self.a(x).view(-1) - self.b(x).view(-1), ["a", "b"], "it raised RuntimeError"),
+        (lambda self, x: self.a(x) * self.b(x.mul_(2)), ["a", "b"], "another result"),
+    ],
+)
+def test_a_fusion_is_what_the_block_does_or_is_refused(optimized, body, labels, refusal):
+    model, x = Block(body), 100 * torch.randn(3, 16)
+    original, result = optimized(model, example=x.clone())
+    assert [sorted(site.label.split("+")) for site, _ in result.sites] == [sorted(one.split("+")) for one in labels]
+    assert refusal in result.unfused[""] if refusal else not result.unfused
+    torch.testing.assert_close(model(x.clone()), original(x.clone()), rtol=1e-4, atol=1e-2)
+
+
+def test_a_sibling_with_another_input_computes_its_own(optimized):
+    model, x, y = Block(lambda self, x: self.a(x[0]) - self.b(x[1])), torch.randn(3, 16), torch.randn(3, 16)
+    original, result = optimized(model, example=([x, x],))
+    torch.testing.assert_close(model([x, y]), original([x, y]))
+    assert result.served == 2
+    assert model.gemmsmith.eager.held is None
+
+
+def test_a_wrong_kernel_is_never_used(optimized, monkeypatch):
+    monkeypatch.setattr(runner.Runner, "take", lambda self, step, x, tensors: 1.001 * self.joined(x, tensors))
+    model = torch.nn.Sequential(torch.nn.Linear(16, 24))
+    _, result = optimized(model)
+    assert "differs from PyTorch's by 0.001" in result.skipped["0"]
+    assert type(model[0]) is torch.nn.Linear
+
+
+def test_each_kind_of_layer_left_alone_has_its_reason(tmp_path):
+    class Own(torch.nn.Linear):
+        pass
+
+    layers = [torch.nn.Linear(16, 16, dtype=torch.complex64), Own(16, 16), torch.nn.Linear(16, 2)]
+    result = gemmsmith.optimize(torch.nn.Sequential(*layers, torch.nn.Linear(16, 16, device="meta")), tmp_path / "out")
+    for name, words in enumerate(("no kernel takes", "subclass", "too few", "offloaded")):
+        assert words in result.skipped[str(name)] and words in str(result)
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(InputError, match="runs backwards"):
+        gemmsmith.optimize(layers[0], tmp_path, "8..1")
+
+
+def test_record_names_shapes_after_their_layers():
+    model = tiny("llama")
+    with gemmsmith.record(None) as recording:
+        model(ids(1, 5))
+    names = [shape.name for shape in recording.shapes if "proj" in shape.name or "head" in shape.name]
+    assert names == [
+        *("self_attn.q_proj", "self_attn.k_proj+self_attn.v_proj", "self_attn.o_proj"),
+        *("mlp.gate_proj+mlp.up_proj", "mlp.down_proj", "lm_head"),
+    ]
+    assert {shape.source for shape in recording.shapes} == {"pytorch"}
