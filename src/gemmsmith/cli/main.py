@@ -18,6 +18,7 @@ SUBCOMMANDS = MappingProxyType(
     {
         "tune": "tune a Tensile config, a shape CSV or a GEMM log",
         "summations": "fit linear models for existing logic files",
+        "retune": "time a Tensile logic file's solutions on new sizes",
         "quicktune": "tune the GEMMs of a log, and race what ran them",
         "compare": "race a library against what you run today, shape by shape",
         "verify": "check every kernel of a library on edge-case sizes",

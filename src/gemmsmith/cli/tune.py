@@ -8,6 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from gemmsmith import __version__
+from gemmsmith.cli.retune import add_tensile
 from gemmsmith.cli.workflow import add_options, run_workflow
 from gemmsmith.cli.workload_options import KEYS, add_reading
 from gemmsmith.core.errors import InputError
@@ -15,7 +16,7 @@ from gemmsmith.formats.tensile.config_globals import parse_overrides
 
 log = logging.getLogger(__name__)
 
-_OWN_BACK_END = "GPU kernels are compiled by Triton or NVRTC, and host kernels by the C compiler"
+_OWN_BACK_END = "Triton, NVRTC and the C compiler build our kernels, and --tensile takes its tools from ROCM_PATH"
 # Tensile's flags that have no effect here, each with the reason.
 NO_EFFECT = MappingProxyType(
     {
@@ -50,6 +51,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dialect", choices=("classic", "lite", "lite5"), help="of the config and the logic files")
     add_reading(parser, "bf16, or f32 on the host")
     add_options(parser)
+    own = add_tensile(parser, required=False)
+    meaning = "logic files whose solutions compete (default: those of that hipBLASLt checkout)"
+    own.add_argument("--tensile-logic", type=Path, metavar="DIR", help=meaning)
     tensile = parser.add_argument_group("Tensile's flags")
     tensile.add_argument("--alternate-format", action="store_true", help="a base config, and perhaps a size list")
     tensile.add_argument("--no-cache", action="store_true", help="compile and measure everything again")
@@ -59,7 +63,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tensile.add_argument("--library-format", choices=("yaml", "msgpack"))
     tensile.add_argument("--client-lock", type=Path, metavar="FILE", help="locked around every benchmark")
     tensile.add_argument("--global-parameters", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
-    tensile.add_argument("--prebuilt-client", help="refused here; `gemmsmith summations` takes it")
     tensile.add_argument("--debug", action="store_true", help="as --verbose, with Snakemake's debug output")
     tensile.add_argument("--version", action="version", version=f"gemmsmith {__version__}")
     for flag, reason in NO_EFFECT.items():
@@ -69,11 +72,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.prebuilt_client:
+    if arguments.prebuilt_client and not (arguments.tensile or "tensile" in parse_overrides(arguments.config)):
         cause = (
             "--prebuilt-client would change whose kernels are timed: it runs AMD's, and `tune` builds and times ours"
         )
-        raise InputError(cause, "To model AMD's kernels, use `gemmsmith summations --prebuilt-client`.")
+        raise InputError(cause, "To tune AMD's kernels, add --tensile PATH. `gemmsmith summations` only models them.")
     parse_overrides(arguments.global_parameters)
     if arguments.alternate_format:
         _require_alternate(arguments)
@@ -82,6 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
             log.warning("%s has no effect: %s", flag, reason)
     plain = [*KEYS, "sizes", "search", "budget", "tolerance", "max_kernels", "families", "dialect", "no_cache"]
     plain += ["device", "c_compiler", "library_format", "client_lock", "global_parameters"]
+    plain += ["tensile", "tensile_logic", "prebuilt_client"]
     config = {name: getattr(arguments, name) for name in plain} | {
         "tuning": [str(arguments.input)],
         "sections": "all" if arguments.all_sections else "config",

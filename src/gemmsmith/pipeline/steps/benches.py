@@ -55,6 +55,10 @@ class ModelledBench:
         return refusal or over_workspace(kernel, case, units, self._max_workspace)
 
 
+DeviceBench = Bench | ClientBench
+AnyBench = DeviceBench | ModelledBench
+
+
 @contextmanager
 def open_bench(
     site: Site,
@@ -80,7 +84,7 @@ def open_bench(
 
 def chain_bench(
     step: Step[Searching], part: int = 0, max_workspace: int | None = None
-) -> AbstractContextManager[Bench | ModelledBench | ClientBench]:
+) -> AbstractContextManager[AnyBench]:
     own = step.settings
     if own.external:
         return _client_bench(step, own.site.ordinals[part % len(own.site.ordinals)])

@@ -12,14 +12,14 @@ from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
-from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import FINAL, SCREEN, Effort
 from gemmsmith.pipeline.planning.step_settings import (
     Searching,
 )
 from gemmsmith.pipeline.progress import Progress
-from gemmsmith.pipeline.steps.benches import ModelledBench, chain_bench
+from gemmsmith.pipeline.steps.benches import AnyBench, chain_bench
 from gemmsmith.pipeline.steps.earlier import same_device
+from gemmsmith.pipeline.steps.external.bench import ClientBench
 from gemmsmith.pipeline.steps.kernels import built_kernels, restore
 from gemmsmith.pipeline.steps.step import Step, Timed
 from gemmsmith.pipeline.steps.task import make_task
@@ -28,6 +28,7 @@ from gemmsmith.search.ranges.rounds import range_seconds
 from gemmsmith.search.ranges.rounds import run_round as run_ranges
 from gemmsmith.search.rounds import budget_of, run_round, slices
 from gemmsmith.search.tile_aware import tile_aware_cases
+from gemmsmith.search.wholesale import run_batch
 
 MOST_SAMPLES = 25  # of a config's NumBenchmarks times SyncsPerBenchmark
 
@@ -49,7 +50,9 @@ def run_benchmarks(step: Step[Searching], round_: int, part: int) -> None:
         earlier = sum(one.seconds for one in step.timed[part :: settings.parts])
         left = budget_of(task) + len(task.ranges) * range_seconds(task) - earlier
         measure = _Measure(step, bench, round_, len(counts) + len(task.ranges), left)
-        if counts:
+        if isinstance(bench, ClientBench):
+            found = run_batch(task, history, round_, kernels, bench.measure_all)
+        elif counts:
             found = run_round(replace(task, slices=slices(task)), history, round_, kernels, measure)
         found += run_ranges(task, step.history, round_, kernels, measure)
     if last and part == 0:
@@ -65,7 +68,7 @@ class _Measure:
     at `budget`.
     """
 
-    def __init__(self, step: Step[Searching], bench: Bench | ModelledBench, round_: int, cases: int, budget: float):
+    def __init__(self, step: Step[Searching], bench: AnyBench, round_: int, cases: int, budget: float):
         self._bench, self._cases, self._budget, self.seconds = bench, cases, budget, 0.0
         self._samples = min(step.settings.samples, MOST_SAMPLES)
         self._progress = Progress(f"{step.settings.stem}: round {round_ + 1} of {step.settings.rounds}, size")

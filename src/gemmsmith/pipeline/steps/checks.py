@@ -10,10 +10,9 @@ from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement, Status, Timing
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
-from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import ONCE, SCREEN
 from gemmsmith.pipeline.planning.step_settings import Selecting
-from gemmsmith.pipeline.steps.benches import chain_bench
+from gemmsmith.pipeline.steps.benches import DeviceBench, chain_bench
 from gemmsmith.pipeline.steps.kernels import built_kernels, restore
 from gemmsmith.pipeline.steps.step import Checked, Step
 from gemmsmith.pipeline.steps.task import make_task
@@ -32,7 +31,7 @@ def check_winners(step: Step[Selecting]) -> None:
     task, found = make_task(step.settings, step.space, step.info), list[Measurement]()
     if step.timing is Timing.MEASURED:
         with chain_bench(step, 0, step.settings.max_workspace) as bench:
-            assert isinstance(bench, Bench)
+            assert isinstance(bench, DeviceBench)
             choice, found = _checked_choice(step, task, bench)
     else:
         choice = choose(task, step.history, faulty(latest(step.ideals)))
@@ -44,7 +43,7 @@ def check_winners(step: Step[Selecting]) -> None:
     write_record(step.output.checked, record)
 
 
-def edge_faults(bench: Bench, kernels: Mapping[Kernel, Case]) -> Iterator[Measurement]:
+def edge_faults(bench: DeviceBench, kernels: Mapping[Kernel, Case]) -> Iterator[Measurement]:
     """A failure for each kernel that is wrong at an edge size, filed under the case that is given with it."""
     for kernel, case in kernels.items():
         if fault := bench.edge_fault(kernel):
@@ -52,7 +51,7 @@ def edge_faults(bench: Bench, kernels: Mapping[Kernel, Case]) -> Iterator[Measur
             yield Measurement(case, kernel.solution, Timing.MEASURED, Status.WRONG, detail=detail, final=True)
 
 
-def _checked_choice(step: Step[Selecting], task: Task, bench: Bench) -> tuple[Choice, list[Measurement]]:
+def _checked_choice(step: Step[Selecting], task: Task, bench: DeviceBench) -> tuple[Choice, list[Measurement]]:
     """Chooses again after each failure. Also gives the failures, and the times of the fallback where it stepped in."""
     kernels, found = built_kernels(step)[0], list[Measurement]()
     while True:
@@ -71,7 +70,7 @@ def _checked_choice(step: Step[Selecting], task: Task, bench: Bench) -> tuple[Ch
         found += news
 
 
-def _stand_in(bench: Bench, fallback: Kernel, choice: Choice, history: list[Measurement]) -> list[Measurement]:
+def _stand_in(bench: DeviceBench, fallback: Kernel, choice: Choice, history: list[Measurement]) -> list[Measurement]:
     """The fallback's time on each case whose timed solutions have all failed."""
     tried = {one.case for one in history if one.solution == fallback.solution}
     lost = {one.case: sliced(one) for one in history if one.seconds and one.case not in choice.rows}
@@ -79,7 +78,7 @@ def _stand_in(bench: Bench, fallback: Kernel, choice: Choice, history: list[Meas
     return [one for case, effort in efforts.items() for one in bench.measure(case, [fallback], effort)]
 
 
-def _whole(bench: Bench, kernel: Kernel, row: Measurement) -> Measurement:
+def _whole(bench: DeviceBench, kernel: Kernel, row: Measurement) -> Measurement:
     """A winner that was timed on a slice is checked at its whole size, and that call gives its time."""
     (found,) = bench.measure(row.case, [kernel], ONCE)
     return replace(found, detail=f"one call; the search's are {row.detail.split('; ')[-1]}") if found.seconds else found

@@ -15,10 +15,12 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.base import Source
+from gemmsmith.families.external import external
 from gemmsmith.pipeline.planning.chain import Chain
 from gemmsmith.pipeline.planning.plan import Plan, read_plan
 from gemmsmith.pipeline.planning.step_settings import Finished, Forking, Searching, StepSettings, settings_for
 from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.steps.external.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space, read_space
 from gemmsmith.pipeline.store import Packed, read_record
 from gemmsmith.pipeline.tree import OutputTree
@@ -152,6 +154,12 @@ class Step(Generic[S_co]):
     @cached_property
     def ideals(self) -> list[Measurement]:
         return [one for result in self.timed for one in result.ideals.unpacked()]
+
+    @cached_property
+    def described(self: Step[Forking]) -> dict[Solution, dict[str, Any]]:
+        """The keys that the user's program has derived for each solution that was tried."""
+        shop, tried = workshop(self.settings, self.toolchain), (*self.history, *self.ideals)
+        return external(shop.order.family).build.described(shop, dict.fromkeys(one.solution for one in tried))
 
     @property
     def info(self: Step[Searching]) -> DeviceInfo | None:

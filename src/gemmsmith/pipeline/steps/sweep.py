@@ -65,7 +65,7 @@ def run_summations(step: Step[Sweeping]) -> None:
     wanted = [kernels[one] for one in dict.fromkeys(solutions) if isinstance(one, Solution) and one in kernels]
     spared = set() if existing else step.chosen.within_intervals - {step.space.fallback}
     wanted = [one for one in wanted if one.solution not in spared]
-    probes = [] if existing else probe_cases(make_task(step.settings, step.space, None))
+    probes = [] if existing or step.settings.external else probe_cases(make_task(step.settings, step.space, None))
     unchecked = list(kernels.values()) if existing else []
     info, results = _time(step, [*cases, *probes], wanted, unchecked) if wanted or unchecked else (None, [])
     if info and logic.compute_units not in (None, compute_units(step, info)):

@@ -17,6 +17,7 @@ from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.pipeline.planning.step_settings import (
     Selecting,
 )
+from gemmsmith.pipeline.steps.external.logic import THEIR_KERNELS, candidates_of
 from gemmsmith.pipeline.steps.step import Chosen, Step
 from gemmsmith.pipeline.steps.tensile_terms import (
     compute_units,
@@ -64,10 +65,15 @@ def select_solutions(step: Step[Selecting]) -> None:
         library_type=header.library_type,
         per_cu=settings.per_cu,
         tile_selection=selected,
-        comment="\n".join([OUR_KERNELS, *([MODELLED] if step.timing is Timing.MODELLED else [])]),
+        comment="\n".join(
+            [
+                THEIR_KERNELS if settings.external else OUR_KERNELS,
+                *([MODELLED] if step.timing is Timing.MODELLED else []),
+            ]
+        ),
     )
     write_logic(step.output.logic, logic)
-    kept = list(map(solution_from_keys, solutions))
+    kept = candidates_of(step, solutions, kept) if settings.external else list(map(solution_from_keys, solutions))
     write_record(step.output.chosen, Chosen(kept, choice.rows, choice.gap, choice.ranges))
 
 

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gemmsmith.families.external import Order
+from gemmsmith.core.solution import Solution
+from gemmsmith.families.external import Keys, Order
 from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.formats.tensile.solution_keys import identity
+from gemmsmith.pipeline.planning.step_settings import Selecting
+from gemmsmith.pipeline.steps.step import Step
 
 THEIR_KERNELS = "Tensile's own kernels were built by the user's Tensile, and checked and timed by its client."
+
+
+def candidates_of(step: Step[Selecting], solutions: Sequence[Keys], kept: Sequence[Solution]) -> list[Solution]:
+    """For each solution of the logic. Those beyond the kept ones are there for tile-aware selection."""
+    tried = {identity(step.described[one.solution]): one.solution for one in step.ideals if one.seconds}
+    return [*kept, *(tried[identity(keys)] for keys in solutions[len(kept) :])]
 
 
 def extended(order: Order, winners: Logic) -> Logic:
