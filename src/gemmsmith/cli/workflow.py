@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import base64
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -22,6 +21,7 @@ from gemmsmith.pipeline.planning.plan import read_plan
 from gemmsmith.pipeline.planning.settings import PATHS, PROGRAMS, read_settings
 from gemmsmith.pipeline.run.closing import closing_text
 from gemmsmith.pipeline.run.session import REQUEST, VERBOSE
+from gemmsmith.pipeline.run.stopping import run_snakemake
 from gemmsmith.pipeline.store import read_record
 from gemmsmith.pipeline.tree import OutputTree
 
@@ -53,7 +53,7 @@ def run_workflow(
         command += ["--snakefile", str(resource("Snakefile")), "--directory", str(folder.absolute())]
         command += ["--config", f"{REQUEST}={base64.urlsafe_b64encode(json.dumps(request).encode()).decode()}"]
         command += [f"{VERBOSE}=true"] * arguments.verbose
-        status = subprocess.run(command, check=False).returncode
+        status = run_snakemake(command)
     tree = OutputTree(outdir)
     if status == 1 and tree.failure.exists():
         return read_record(tree.failure, dict)["status"]

@@ -26,7 +26,7 @@ def interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def end_now() -> NoReturn:
+def end_now(status: int = 1) -> NoReturn:
     """Ends this process and all that it started, from any thread."""
     try:
         import psutil
@@ -35,7 +35,7 @@ def end_now() -> NoReturn:
             with suppress(psutil.Error):
                 child.kill()
     finally:
-        os._exit(1)
+        os._exit(status)
 
 
 def when(condition: Callable[[], bool], action: Callable[[], object]) -> None:

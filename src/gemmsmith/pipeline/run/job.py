@@ -18,6 +18,7 @@ from gemmsmith.pipeline import progress
 from gemmsmith.pipeline.locks import enlist
 from gemmsmith.pipeline.planning import step_settings
 from gemmsmith.pipeline.planning.plan import Plan, read_plan
+from gemmsmith.pipeline.run.stopping import follow_parent
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import write_record
 from gemmsmith.pipeline.tree import OutputTree
@@ -63,6 +64,7 @@ def job(snakemake: Any) -> Iterator[Step[Any]]:
     """
     tree = OutputTree(Path(snakemake.input.plan).parent)
     say_on_stderr()
+    follow_parent()
     with reported(tree), enlist(tree, os.environ[TOKEN]), threadpool_limits(1):
         handler = logging.FileHandler(Path(snakemake.log[0]), "w", encoding="utf-8")
         log.addHandler(handler)

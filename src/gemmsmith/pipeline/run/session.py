@@ -18,6 +18,7 @@ from gemmsmith.pipeline.planning.plan import Entry, Plan, read_plan
 from gemmsmith.pipeline.planning.settings import read_settings
 from gemmsmith.pipeline.run.closing import closing_text
 from gemmsmith.pipeline.run.job import TOKEN, reported, say_on_stderr
+from gemmsmith.pipeline.run.stopping import lead_jobs, stop_on_request
 from gemmsmith.pipeline.tree import OutputTree
 
 # The config key under which a command passes its whole config: JSON in base 64, which no shell or YAML parser alters.
@@ -49,6 +50,8 @@ class Session:
             self.settings = read_settings(config)
         self.tree = OutputTree(self.settings.outdir)
         ours = workflow.is_main_process and resource("Snakefile").samefile(workflow.main_snakefile)
+        if ours:
+            stop_on_request(workflow)
         if ours and not verbose and (request or not workflow.output_settings.quiet):
             from gemmsmith.pipeline.run.console import take_over  # a job on a cluster starts faster without it
 
@@ -98,5 +101,6 @@ class Session:
 
             print(estimate_text(plan, chains), end="")
         if not settings.cluster:
+            lead_jobs()
             workflow.register_resource("device", len(plan.ordinals))
         return plan
