@@ -18,10 +18,10 @@ def environment(**variables):
     return os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | {name: str(value) for name, value in variables.items()}
 
 
-def run(*words, status=0, cwd=None, **variables):
+def run(*words, status=0, cwd=None, timeout=900, **variables):
     """Gives stdout and stderr together."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), timeout=900, **streams)
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), timeout=timeout, **streams)
     assert done.returncode == status, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
