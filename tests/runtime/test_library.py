@@ -1,9 +1,11 @@
 import copy
+import os
 import pickle
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -102,6 +104,28 @@ def test_a_library_can_be_copied_and_pickled(library, tuned):
     lib = library(tuned)
     assert copy.deepcopy(lib) is lib
     assert pickle.loads(pickle.dumps(lib)).kernels == lib.kernels
+
+
+def test_loading_leaves_stderr_where_it_is(library, tuned, monkeypatch):
+    moved, dup2 = [], os.dup2
+    with monkeypatch.context() as patches:
+        patches.setattr(os, "dup2", lambda *numbers: moved.append(numbers) or dup2(*numbers))
+        library(tuned)
+    assert not moved
+
+
+@pytest.mark.slow
+def test_pytorch_may_be_imported_after_loading_and_first_met_in_a_compiled_graph():
+    pytest.importorskip("torch")
+    script = """
+import gemmsmith, sys
+lib = gemmsmith.load(sys.argv[1])
+import torch
+x = torch.randn(4, 4)
+compiled = torch.compile(lambda x: lib.matmul(x, x.T) + lib.linear(x, x), fullgraph=True, backend="eager")
+torch.testing.assert_close(compiled(x), 2 * x @ x.T)
+"""
+    subprocess.run([sys.executable, "-c", script, Path(__file__).parents[1] / "released/v1/host"], check=True)
 
 
 def test_loading_imports_nothing_heavy(tmp_path, table):

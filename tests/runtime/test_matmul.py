@@ -167,6 +167,7 @@ def test_a_matrix_times_a_vector_takes_a_bias_for_its_rows(library):
         ({"b": 2.0}, "b is a float"),
         ({"out": np.ones((3, 4))}, "out has the shape"),
         ({"out": np.broadcast_to(1.0, (3, 3))}, "read-only"),
+        *(({name: np.ma.masked_less(np.eye(3), 1)}, f"{name} is a masked array") for name in ("a", "b", "out")),
         ({"beta": 1}, "there is no c"),
         ({"c": np.ones((2, 3)), "beta": 1}, "c has the shape"),
         ({"bias": np.ones(4)}, "bias has the shape"),

@@ -33,7 +33,10 @@ class Solution:
 
     def option(self, name: str) -> int:
         """The value of a further parameter; 0 when it is not set."""
-        return next((value for key, value in self.options if key == name), 0)
+        for key, value in self.options:
+            if key == name:
+                return value
+        return 0
 
     def with_options(self, **changes: int) -> Solution:
         merged = dict(self.options) | changes

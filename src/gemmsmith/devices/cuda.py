@@ -6,7 +6,7 @@ import ctypes
 import struct
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from types import MappingProxyType
 from typing import NamedTuple
@@ -102,10 +102,15 @@ class Cuda(Gpu):
         self._library.cuGetErrorString(status, byref(text))
         return f"{(text.value or b'unknown error').decode()} (CUDA error {status})"
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def current(self) -> AbstractContextManager[None]:
         if not self._context:  # made on first use: it takes a second, and probing needs none
             self.call("cuDevicePrimaryCtxRetain", byref(self._context), self._device)
+        found = c_void_p()
+        self._library.cuCtxGetCurrent(byref(found))
+        return nullcontext() if found.value == self._context.value else self._pushed()
+
+    @contextmanager
+    def _pushed(self) -> Iterator[None]:
         self.call("cuCtxPushCurrent_v2", self._context)
         try:
             yield

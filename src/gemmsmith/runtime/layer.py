@@ -99,15 +99,15 @@ class Linear(Caller):
         return w.weight, w.image if w.library is self.catalogue else None
 
     def prepare(
-        self, x: Any, w: Any, bias: Any = None, activation: str | None = None, residual: Any = None
+        self, x: Any, w: Any, bias: Any = None, activation: str | None = None, residual: Any = None, out: Any = None
     ) -> Callable[..., Any]:
-        """A function of (x, w, bias, residual) that returns a new array, and reads only its arguments' addresses.
+        """A function of (x, w, bias, residual, out) that returns the result, and reads only its arguments' addresses.
 
         Its caller answers for their shapes, strides, types and device being those of the arrays given here, and for
-        w being packed in the same way.
+        w being packed in the same way. It raises Aliased where `out` overlaps an input.
         """
         try:
-            route = self.new_route(self._given(x, w, bias, residual), (activation, None, None))
+            route = self.new_route(self._given(x, w, bias, residual, out), (activation, None, None))
         except NeedsCopy as need:
             raise InputError(f"no kernel takes {need.name} as it lies", "Make it contiguous.") from None
         weight = "image" if "image" in route.fields else "w"
@@ -115,8 +115,8 @@ class Linear(Caller):
         if not isinstance(w, Packed):
             return run
         if weight == "image":
-            return lambda x, w, bias=None, residual=None: run(x, w.image, bias, residual)
-        return lambda x, w, bias=None, residual=None: run(x, w.weight, bias, residual)
+            return lambda x, w, bias=None, residual=None, out=None: run(x, w.image, bias, residual, out)
+        return lambda x, w, bias=None, residual=None, out=None: run(x, w.weight, bias, residual, out)
 
     def _given(self, x: Any, w: Any, bias: Any, residual: Any, out: Any = None) -> dict[str, Any]:
         w, image = self.parts(w)

@@ -65,7 +65,8 @@ class Library(Catalogue):
     @cached_property
     def on_tensors(self) -> Matmul:
         """`matmul` for torch tensors, with no regard for autograd or tracing."""
-        return Matmul(self, self.device, _tensor_calls("a").tensors_on(self.device, self.ordinal))
+        _require_plugin("a")
+        return Matmul(self, self.device, sys.modules[TENSOR_PLUGIN].tensors_on(self.device, self.ordinal))
 
     @cached_property
     def linear_on_tensors(self) -> Linear:
@@ -95,7 +96,8 @@ class Library(Catalogue):
         """
         if isinstance(a, np.ndarray):
             return self._numpy(a, b, out, c, alpha, beta, bias, activation, **options)
-        return _tensor_calls("a").matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
+        _require_plugin("a")
+        return sys.modules[TENSOR_PLUGIN].matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
 
     def pack(self, w: Any, scales: Any = None, zeros: Any = None, weights: str | None = None) -> Packed:
         """Makes a weight, [out, in], ready for `linear`. Pack it again after changing it."""
@@ -104,7 +106,7 @@ class Library(Catalogue):
             return w if w.library is self else self.pack(w.weight)
         if isinstance(w, np.ndarray):
             return pack(self._numpy_linear, w)
-        _tensor_calls("w")
+        _require_plugin("w")
         return pack(self.linear_on_tensors, w)
 
     def linear(
@@ -126,16 +128,12 @@ class Library(Catalogue):
             _refuse_quantised(x_scales=x_scales)
         if isinstance(x, np.ndarray):
             return self._numpy_linear(x, packed, bias, activation, residual, out, activation_arguments)
-        return _tensor_calls("x").linear(self, x, packed, bias, activation, residual, out, activation_arguments)
-
-
-def _tensor_calls(name: str) -> Any:
-    """The plug-in that takes whatever is no numpy array. It is loaded by name, and never before the user's PyTorch."""
-    _require_plugin(name)
-    return sys.modules[TENSOR_PLUGIN]
+        _require_plugin("x")
+        return sys.modules[TENSOR_PLUGIN].linear(self, x, packed, bias, activation, residual, out, activation_arguments)
 
 
 def _require_plugin(name: str) -> None:
+    """A plug-in takes whatever is no numpy array. It is loaded by name, and never before the user's PyTorch."""
     _import_plugin(name)
 
 

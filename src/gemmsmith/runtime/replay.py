@@ -19,6 +19,7 @@ from gemmsmith.runtime.recording import MARK, MARK_SHIFT
 ALIGNMENT = 16  # all that a family may read of an address
 ANY_ADDRESS = 1 << 40  # for a tensor map, whose encoding reads no memory
 REMEMBERED_ADDRESSES = 512
+REMEMBERED_MAPS = 256  # a weight's serves every count of tokens, and layers share those of their inputs and results
 
 Start = Callable[[int, Sequence[int]], None]  # takes a stream and the addresses
 Holes = tuple[tuple[int, int, int], ...]  # a word of the arguments, the address that goes there, and what is added
@@ -27,6 +28,7 @@ Holes = tuple[tuple[int, int, int], ...]  # a word of the arguments, the address
 class Replayer:
     def __init__(self, device: Device):
         self._device, self._native = device, isinstance(device, Native)
+        self._marking = _Marking(device)
         self._trusted: dict[Hashable, bool] = {}
 
     def prepare(self, kernel: Kernel, call_at: Callable[[Sequence[int]], Call], addresses: Sequence[int]) -> Start:
@@ -38,7 +40,7 @@ class Replayer:
         if self._native:
             marks = [(MARK + index << MARK_SHIFT) + address % ALIGNMENT for index, address in enumerate(addresses)]
             try:
-                marked = launches(marks, _Marking(self._device))
+                marked = launches(marks, self._marking)
             except DeviceError:
                 return _by_address(self._device, launches)
             holes = [_holes(launch, marks) for launch in marked]
@@ -55,13 +57,22 @@ class _Marking:
     """A device whose tensor maps are real, but for a marked address in their first eight bytes."""
 
     def __init__(self, device: Any):
-        self._device = device
+        self._device, self.info = device, device.info
+        self._rest = lru_cache(REMEMBERED_MAPS)(lambda *layout: device.tensor_map(ANY_ADDRESS, *layout)[8:])
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._device, name)
 
-    def tensor_map(self, address: int, *layout: Any, **more: Any) -> bytes:
-        return address.to_bytes(8, "little") + self._device.tensor_map(ANY_ADDRESS, *layout, **more)[8:]
+    def tensor_map(
+        self,
+        address: int,
+        itemsize: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        box: Sequence[int],
+        swizzle: int,
+    ) -> bytes:
+        return address.to_bytes(8, "little") + self._rest(itemsize, (*shape,), (*strides,), (*box,), swizzle)
 
 
 def _holes(launch: Launch, marks: Sequence[int]) -> Holes:
@@ -79,7 +90,7 @@ def _filled(launch: Launch, holes: Holes, addresses: Sequence[int]) -> Launch:
 
 def _by_filling(device: Native, marked: Sequence[Launch], holes: Sequence[Holes]) -> Start:
     """A thread takes a copy of the arguments for as long as its call lasts, so there is no lock."""
-    idle: list[list] = []
+    idle: list[Any] = []
 
     def start(stream: int, addresses: Sequence[int]) -> None:
         try:
@@ -88,7 +99,7 @@ def _by_filling(device: Native, marked: Sequence[Launch], holes: Sequence[Holes]
             steps = [(own, *device.reusable(launch)) for launch, own in zip(marked, holes, strict=True)]
         for own, words, launch in steps:
             for at, index, addend in own:
-                words[at] = addresses[index] + addend
+                words[at] = addresses[index] + addend if addend else addresses[index]
             launch(stream)
         idle.append(steps)
 

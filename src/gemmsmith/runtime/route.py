@@ -96,29 +96,33 @@ class Route:
         start(stream, addresses)
 
     def shortcut(self, names: tuple[str, str, str, str], beta: int) -> Callable[..., Any]:
-        """A function of these four operands, the last two None where the route has none, that returns a new array.
+        """A function of these four operands and `out`, each None where the route has none, that returns the result.
 
-        It is planned now, for aligned addresses, and does no more than a steady call must.
+        It is planned now, for aligned addresses, and does no more than a steady call must. It raises Aliased.
         """
         arrays, new_out, slots = self._arrays, self.new_out, (*names, "out")
-        address, stream, counters = arrays.address, arrays.stream, arrays.counters
+        address, stream, counters, written = arrays.address, arrays.stream, arrays.counters, arrays.written
+        spans = dict(zip(self.operands, self._spans, strict=True)) if self._spans else {}
+        p_span, q_span, r_span, s_span, span = (spans.get(name, 0) for name in slots)
+        in_place = self.operands.get(names[3]) == self.out
+        start, new_workspace = self._variant(slots, NOMINAL_ADDRESSES, 1, beta) if arrays.on_device else (None, None)
 
-        def run_slowly(*given: Any) -> Any:
-            named = dict(zip(slots, given, strict=True))
-            arrays.run(self, [named.get(name, given[0]) for name in self.operands], 1, beta)  # any array for one unread
-            return given[-1]
-
-        if not arrays.on_device:
-            return lambda first, second, third=None, fourth=None: run_slowly(first, second, third, fourth, new_out())
-        start, new_workspace = self._variant(slots, NOMINAL_ADDRESSES, 1, beta)
-
-        def run(first: Any, second: Any, third: Any = None, fourth: Any = None) -> Any:
-            out = new_out()
-            p, q, d = address(first), address(second), address(out)
+        def run(first: Any, second: Any, third: Any = None, fourth: Any = None, out: Any = None) -> Any:
+            p, q = address(first), address(second)
             r, s = 0 if third is None else address(third), 0 if fourth is None else address(fourth)
-            if (p | q | r | s | d) & MISALIGNED:
-                return run_slowly(first, second, third, fourth, out)
-            if new_workspace:
+            if out is None:
+                d = address(out := new_out())
+            else:
+                d = address(out)
+                if -span < d - p < p_span or -span < d - q < q_span or (r and -span < d - r < r_span):
+                    raise Aliased
+                if s and -span < d - s < s_span and not (in_place and s == d):
+                    raise Aliased
+                written(out)
+            if (p | q | r | s | d) & MISALIGNED or not start:
+                named = dict(zip(slots, (first, second, third, fourth, out), strict=True))
+                arrays.run(self, [named.get(name, first) for name in self.operands], 1, beta)  # any, for one not read
+            elif new_workspace:
                 workspace, on = new_workspace(), stream()
                 start(on, (p, q, r, s, d, address(workspace) + 255 & -256, counters(on)))
             else:

@@ -11,13 +11,14 @@ from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _get_tracing_state, _len_torch_dispatch_stack
 from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.runtime.caller import remember
 from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.library import Library
 from gemmsmith.runtime.packing import Packed
+from gemmsmith.runtime.route import Aliased
 from gemmsmith.torch.op import traceable
 from gemmsmith.torch.tensors import tensors_on
 
@@ -42,26 +43,33 @@ def matmul(
     activation: str | None,
     options: Mapping[str, Any],
 ) -> Tensor:
-    if is_compiling():
+    if is_dynamo_compiling():
         return traceable(library.identity, a, b, out, c, alpha, beta, bias, activation, **options)
     key = None
-    if out is None and type(alpha) is int and alpha == 1 and not (beta or options) and forward_ad._current_level < 0:
-        tensors = (a, b) if bias is None else (a, b, bias)
+    plain = type(alpha) in (int, float) and alpha == 1 and not (beta or options)
+    if plain and forward_ad._current_level < 0 and not _len_torch_dispatch_stack():
+        tensors: tuple = (a, b) if bias is None else (a, b, bias)
+        if out is not None:
+            tensors += (out,)
         try:
-            shortcuts = library.shortcuts.get(key := (a.numel(), b.numel(), activation, bias is None), ())
+            key = a.numel(), b.numel(), activation, bias is None, out is None
+            shortcuts = library.shortcuts.get(key, ())
         except (AttributeError, TypeError):
             key, shortcuts = None, ()
-        for fits, learning, run in shortcuts:
-            if fits(*tensors) and not (learning and is_grad_enabled()):
-                return run(a, b, bias)
+        try:
+            for fits, learning, run in shortcuts:
+                if fits(*tensors) and not (learning and is_grad_enabled()):
+                    return run(a, b, bias, None, out)
+        except Aliased:
+            key = None
     outputs = {"out": out, "aux": options.get("aux"), "amax": options.get("amax")}
     if _watched((a, b, c, bias, *(value for name, value in options.items() if name not in outputs)), outputs):
         return traceable(library.identity, a, b, out, c, alpha, beta, bias, activation, **options)
     if key:
-        with suppress(NeedsCopy):
-            given = dict(zip(("a", "b", "bias"), tensors, strict=False))
+        with suppress(NeedsCopy, Aliased):
+            given = {"a": a, "b": b} | {name: each for name, each in (("bias", bias), ("out", out)) if each is not None}
             run = library.on_tensors.route(given, (activation, None, None)).shortcut(("a", "b", "bias", "c"), 0)
-            return _keep(library, key, tensors, run)(a, b, bias)
+            return _keep(library, key, tensors, run)(a, b, bias, None, out)
     return library.on_tensors(a, b, out, c, alpha, beta, bias, activation, **options)
 
 
@@ -76,28 +84,33 @@ def linear(
     arguments: Sequence[float] | None,
 ) -> Tensor:
     w, image = packed, None
-    if isinstance(packed, Packed):
+    if type(packed) is Packed:
         w, image = packed.weight, packed.image if packed.library is library else None
-    packed = w if image is None else packed
-    if not is_compiling():
+        packed = w if image is None else packed
+    if not is_dynamo_compiling():
         key = None
-        if out is None and arguments is None and forward_ad._current_level < 0:
+        if arguments is None and forward_ad._current_level < 0 and not _len_torch_dispatch_stack():
             tensors: tuple = (x, w) if bias is None else (x, w, bias)
             if residual is not None:
                 tensors += (residual,)
+            if out is not None:
+                tensors += (out,)
             try:
-                key = x.numel(), w.numel(), activation, bias is None, residual is None, image is None
+                key = x.numel(), w.numel(), activation, bias is None, residual is None, out is None, image is None
                 shortcuts = library.shortcuts.get(key, ())
             except (AttributeError, TypeError):
                 key, shortcuts = None, ()
-            for fits, learning, run in shortcuts:
-                if fits(*tensors) and not (learning and is_grad_enabled()):
-                    return run(x, packed, bias, residual)
+            try:
+                for fits, learning, run in shortcuts:
+                    if fits(*tensors) and not (learning and is_grad_enabled()):
+                        return run(x, packed, bias, residual, out)
+            except Aliased:
+                key = None
         if not _watched((x, w, bias, residual), {"out": out}):
             if key:
-                with suppress(InputError):  # the general way copies an operand, or says what is wrong
-                    run = library.linear_on_tensors.prepare(x, packed, bias, activation, residual)
-                    return _keep(library, key, tensors, run)(x, packed, bias, residual)
+                with suppress(InputError, Aliased):  # the general way copies an operand, or says what is wrong
+                    run = library.linear_on_tensors.prepare(x, packed, bias, activation, residual, out)
+                    return _keep(library, key, tensors, run)(x, packed, bias, residual, out)
             return library.linear_on_tensors(x, packed, bias, activation, residual, out, arguments)
     if w.requires_grad and is_grad_enabled():  # a weight that is being trained leaves its image behind
         image = None
@@ -111,8 +124,7 @@ def linear(
 def _keep(library: Library, key: Hashable, tensors: tuple, run: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Later calls go straight to `run` if they pass the test that torch.compile puts before its own graphs.
 
-    That is one call for every tensor's class, type, device, sizes, strides and need of a gradient, and for the modes of
-    the dispatcher.
+    That is one call for every tensor's class, type, device, sizes, strides and need of a gradient.
     """
     guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
     shortcut = guards.check, any(each.requires_grad for each in tensors), run
@@ -133,4 +145,5 @@ def _watched(inputs: Iterable[Any], outputs: Mapping[str, Any]) -> bool:
             if getattr(each, "requires_grad", False):
                 cause = f"{name} requires grad, and functions with out=... don't support automatic differentiation"
                 raise GradientError(cause, f"Leave {name} out, or call this under torch.no_grad().")
-    return bool(_get_tracing_state() or _len_torch_dispatch_stack() or _are_functorch_transforms_active())
+    tracing = is_compiling() or _get_tracing_state() or _len_torch_dispatch_stack()
+    return bool(tracing) or _are_functorch_transforms_active()
