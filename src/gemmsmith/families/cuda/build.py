@@ -10,13 +10,14 @@ from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target, wheels
 from gemmsmith.families.cuda import nvrtc
+from gemmsmith.families.private import private_compilers_first
 
-# A hit in the driver's own cache comes with no log, and so with no count of registers.
-OPTIONS = ("--gpu-architecture=sm_90a", "--std=c++17", "--ptxas-options=-v", "--diag-suppress=177,549", "--no-cache")
+OPTIONS = ("--gpu-architecture=sm_90a", "--std=c++17", "--ptxas-options=-v", "--diag-suppress=177,549")
 
 
 def installed(target: Target) -> str:
-    return wheels("nvidia", "nvrtc")
+    with private_compilers_first():
+        return wheels("nvidia", "nvrtc") + " for a driver before 13" * (nvrtc.newest_loadable() < 13)
 
 
 def toolchain(target: Target) -> dict[str, str]:

@@ -1,16 +1,18 @@
-"""NVIDIA's run-time compiler, from its PyPI wheel."""
+"""NVIDIA's run-time compiler, from the newest PyPI wheel whose code this machine's driver loads."""
 
 from __future__ import annotations
 
 import ctypes
 import importlib.metadata
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_size_t, c_void_p
+from contextlib import suppress
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 
 from gemmsmith.core.errors import CompileError, CompilerLost, ToolchainError
+from gemmsmith.families.private import private_compilers_first
 
-WHEEL = "nvidia-cuda-nvrtc"
+WHEELS = ((13, "nvidia-cuda-nvrtc"), (12, "nvidia-cuda-nvrtc-cu12"))  # by CUDA's major version
 COMPILATION_ERROR = 6  # the only nvrtcResult that speaks of the source
 
 
@@ -20,7 +22,10 @@ def version() -> str:
 
 def compile_cubin(text: str, filename: str, options: Sequence[str]) -> tuple[bytes, str]:
     """The code object and the compiler's log."""
-    library, program = _library(), c_void_p()
+    library, program, major, minor = _library(), c_void_p(), c_int(), c_int()
+    library.nvrtcVersion(byref(major), byref(minor))
+    if (major.value, minor.value) >= (12, 9):  # a hit in its own cache has no log, and so no count of registers
+        options = [*options, "--no-cache"]
     library.nvrtcCreateProgram(byref(program), text.encode(), filename.encode(), 0, None, None)
 
     def result(kind: str) -> bytes:
@@ -43,11 +48,23 @@ def compile_cubin(text: str, filename: str, options: Sequence[str]) -> tuple[byt
         library.nvrtcDestroyProgram(byref(program))
 
 
+def newest_loadable() -> int:
+    """The major version of CUDA that the driver offers; with no driver, the newest."""
+    version = c_int()
+    with suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(byref(version))
+    return version.value // 1000 or WHEELS[0][0]
+
+
 def _wheel() -> importlib.metadata.Distribution:
-    try:
-        return importlib.metadata.distribution(WHEEL)
-    except importlib.metadata.PackageNotFoundError:
-        raise ToolchainError(f"NVRTC is not installed. Run: pip install '{WHEEL}>=13,<14'") from None
+    driver = newest_loadable()
+    for name in (name for major, name in WHEELS if major <= driver):
+        with private_compilers_first(), suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.distribution(name)
+    if driver < 13:
+        cause = f"this driver offers CUDA {driver}, and loads no code of NVRTC 13, which needs driver 580"
+        raise ToolchainError(f"{cause}. Run: pip install 'nvidia-cuda-nvrtc-cu12>=12.9'")
+    raise ToolchainError("NVRTC is not installed. Run: pip install 'nvidia-cuda-nvrtc>=13,<14'")
 
 
 @cache

@@ -4,29 +4,38 @@ from __future__ import annotations
 
 import importlib
 from pathlib import Path
+from types import ModuleType
 
 from gemmsmith.core.errors import ToolchainError
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target, wheels
+from gemmsmith.families.private import private_compilers_first
 
-VERSION = "3.6.0"
-COMPILER = "gemmsmith.families.triton.compiler"
+VERSIONS = ("3.6", "3.7", "3.8", "3.9")  # pyproject.toml admits the same
 
 
 def installed(target: Target) -> str:
-    return wheels("triton", "triton")
+    with private_compilers_first():
+        return wheels("triton", "triton")
 
 
 def toolchain(target: Target) -> dict[str, str]:
-    remedy = f"GPU kernels are built on Linux, after `pip install triton=={VERSION}`."
+    remedy = "GPU kernels are built on Linux. `scripts/install` adds a Triton of gemmsmith's own, and leaves PyTorch's."
     try:
-        version = importlib.import_module(COMPILER).triton.__version__
+        with private_compilers_first():
+            version = importlib.import_module("triton").__version__
+        if ".".join(version.split(".")[:2]) not in VERSIONS:
+            raise ToolchainError(f"Triton is at version {version}, not {VERSIONS[0]} to {VERSIONS[-1]}. {remedy}")
+        _compiler()
     except ImportError as error:
         raise ToolchainError(f"Triton cannot be loaded ({error}). {remedy}") from None
-    if version != VERSION:
-        raise ToolchainError(f"Triton is at version {version}, not {VERSION}. {remedy}")
     return {"triton": version}
 
 
 def compile(source: Source, target: Target, folder: Path) -> CodeObject:
-    return importlib.import_module(COMPILER).compile_source(source, target, folder)
+    return _compiler().compile_source(source, target, folder)
+
+
+def _compiler() -> ModuleType:
+    with private_compilers_first():
+        return importlib.import_module("gemmsmith.families.triton.compiler")
