@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, cast
 
 import torch
-from torch._C._dynamo import guards
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
@@ -18,6 +17,7 @@ from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.route import Route
 
 address_of = torch.Tensor.data_ptr
+guards: Any = torch._C._dynamo.guards
 
 
 @cache
@@ -49,7 +49,7 @@ class HostTensors:
         self._empty: Callable[..., Any] = guards._empty_strided_cpu
 
     @staticmethod
-    def signature(tensor: Any) -> Hashable:
+    def signature(tensor: Any) -> tuple:
         return (
             tensor.shape,
             tensor.stride(),
