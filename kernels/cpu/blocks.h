@@ -3,10 +3,6 @@
 
 #define EDGE_ROWS (LANES * 5 / 8) /* the most that dot products do faster than a partly filled vector */
 
-typedef struct {
-    long from, to;
-} range;
-
 /* A call as the loops see it, X and Y in place of A and B. */
 typedef struct {
     const gemmsmith_call *call;
@@ -167,7 +163,7 @@ INLINE void multiply_block(const job *j, const share *s, const block *b, const b
         else if (by_panel && next) t.ahead[1] = stream_of(next_y, MIN(nr, next->columns), next->depth, bursts);
         multiply_strip(&t, kernel, x, rows, columns);
         if (edge) multiply_edge(&t, j->edge, edge_x, rows, edge, columns);
-        if (last) finish(j->call, (patch){b->entry, b->row, b->rows, b->column + column, columns}, t.out, t.out_pitch, 0, 1, 0);
+        if (last) finish(j->call, (patch){b->entry, b->row, b->rows, b->column + column, columns}, t.out, t.out_pitch, 1, 0);
     }
 }
 

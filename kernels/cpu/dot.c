@@ -5,21 +5,10 @@
 
 #define PADDED ((MR * NR + LANES - 1) / LANES * LANES)
 
-/* Lane i of the result is the sum of the lanes of sums[i]. */
-INLINE vector totals(const vector *sums) {
-    vector half[LANES];
-    UNROLLED (int i = 0; i < LANES; i++) half[i] = sums[i];
-    UNROLLED (int round = 1; round <= __builtin_ctz(LANES); round++) {
-        const int count = LANES >> round;
-        UNROLLED (int i = 0; i < count; i++) half[i] = zip(half[i], half[i + count], 0) + zip(half[i], half[i + count], 1);
-    }
-    return half[0];
-}
-
 static __attribute__((noinline)) void write_out(const tile *t, vector *sums, int down, int across) {
     real total[PADDED + LANES];
     for (int i = down * across; i % LANES; i++) sums[i] = splat(0);
-    for (int i = 0; i < down * across; i += LANES) store(total + i, t->alpha * totals(sums + i));
+    for (int i = 0; i < down * across; i += LANES) store(total + i, t->alpha * totals(sums + i, 0));
     for (int j = 0; j < across; j++)
         for (int i = 0; i < down; i += LANES) {
             const long count = MIN(down - i, LANES);
@@ -35,9 +24,7 @@ INLINE void step(vector *sum, const tile *t, const real *x, const real *y, int d
         column[j] = load_up_to(y + j * t->y.pitch, count);
     UNROLLED (int i = 0; i < down; i++) {
         vector row = load_up_to(x + i * t->x.pitch, count);
-#if VECTOR_BYTES > 16
-        __asm__("" : "+v"(row)); /* one load, not one folded into each multiplication */
-#endif
+        KEEP(row);
         UNROLLED (int j = 0; j < across; j++) sum[j * down + i] = multiply_add(row, column[j], sum[j * down + i]);
     }
 }

@@ -1,9 +1,11 @@
-/* The entry points: they orient a call, divide it between threads, and gather what the threads summed. */
+/* The driver of f32 and f64 GEMMs: it orients a call, divides it between threads, and gathers what they summed. */
 #include "abi.h"
 #include "plan.h"
 #include "vector.h"
+#include "ranges.h"
 #include "tile.h"
 #include "pack.h"
+#include "activations.h"
 #include "epilogue.h"
 #include "blocks.h"
 
@@ -11,38 +13,14 @@
 #define MOST_PARTIALS (1L << 22)   /* elements; K is split less where the partial sums would be more */
 #define STAGE_ELEMENTS (1L << 16)  /* of a result that is summed in scratch memory at a time */
 
-/* One of `ways` nearly equal parts of a length, cut at multiples of `unit`. */
-static range part_of(long length, long unit, long ways, long index) {
-    if (ways == 1) return (range){0, length};
-    const long units = ceil_div(length, unit);
-    return (range){MIN(units * index / ways * unit, length), MIN(units * (index + 1) / ways * unit, length)};
-}
-
 static long row_unit(const job *j) { return j->kernel->kind == DOT ? j->kernel->mr : LANES; }
 static long partial_pitch(const job *j) { return round_up(j->rows, LINE / REAL_BYTES); }
 static long partial_size(const job *j) { return partial_pitch(j) * j->columns; }
 
-/* From a sum in scratch memory to that of a gated layer's second factor. */
-INLINE long up_offset(const job *j) {
-    return !GATED ? 0 : j->partials ? j->ways_depth * j->call->batch * partial_size(j) : STAGE_ELEMENTS;
-}
-
-/* A gated layer's share is summed twice: with the gate's rows of A, and with those that lie m / 2 further on. */
-INLINE void multiply_halves(const job *j, const share *s) {
-    multiply_share(j, s);
-    if (!GATED) return;
-    job second = {j->call, j->kernel, j->edge, j->pool, j->x, j->y, j->x_stride, j->y_stride, j->rows, j->columns,
-                  j->depth, j->mc, j->nc, j->kc, j->pack_x, j->pack_y, j->swap, j->look_ahead};
-    matrix *a = j->swap ? &second.y : &second.x;
-    share up = *s;
-    a->at += j->call->m / 2 * a->pitch, up.sums += up_offset(j);
-    multiply_share(&second, &up);
-}
-
 static void finish_sums(const job *j, long entry, range rows, range columns, const real *sums, long pitch) {
-    const long height = rows.to - rows.from, width = columns.to - columns.from, up = up_offset(j);
-    if (j->swap) finish_transposed(j->call, (patch){entry, columns.from, width, rows.from, height}, sums, pitch, up);
-    else finish(j->call, (patch){entry, rows.from, height, columns.from, width}, sums, pitch, up, j->call->alpha, j->call->beta);
+    const long height = rows.to - rows.from, width = columns.to - columns.from;
+    if (j->swap) finish_transposed(j->call, (patch){entry, columns.from, width, rows.from, height}, sums, pitch);
+    else finish(j->call, (patch){entry, rows.from, height, columns.from, width}, sums, pitch, j->call->alpha, j->call->beta);
 }
 
 /* Sums a share in scratch memory, piece by piece, and turns each piece into D. */
@@ -58,7 +36,7 @@ static void multiply_staged(const job *j, const share *s, real *stage) {
                 piece.entries = (range){entry, entry + 1};
                 piece.rows = (range){row, MIN(row + height, s->rows.to)};
                 piece.columns = (range){column, MIN(column + width, s->columns.to)};
-                multiply_halves(j, &piece);
+                multiply_share(j, &piece);
                 finish_sums(j, entry, piece.rows, piece.columns, stage, piece.pitch);
             }
 }
@@ -73,15 +51,14 @@ static void multiply_task(void *argument, int index) {
     s.columns = part_of(j->columns, 1, j->ways_columns, index % j->ways_columns);
     s.entries = part_of(j->call->batch, 1, j->ways_batch, index / j->ways_columns);
 
-    /* D cannot hold the sums if it lies the other way, is half as tall, or may be a residual that is still needed. */
-    const int staged = (j->swap || GATED || (LINEAR && j->call->beta && j->call->activation)) && !j->partials;
+    const int staged = j->swap && !j->partials; /* D cannot hold the sums if it lies the other way */
     const long kc = MIN(j->kc + LANES, j->depth);
     const long x_size = j->pack_x ? packed_size(MIN(j->mc, j->rows), kc, mr) : 0;
     const long y_size = j->pack_y ? packed_size(MIN(j->nc, j->columns), kc, nr) : 0;
     const long edge_size = j->edge ? packed_size(EDGE_ROWS, kc, 1) : 0;
     if (x_size || y_size || edge_size || staged) {
-        if (!(s.packed_x = j->pool->scratch(0, (x_size + y_size + edge_size + staged * HALVES * STAGE_ELEMENTS) * REAL_BYTES))) {
-            j->failed = 1;
+        if (!(s.packed_x = j->pool->scratch(0, (x_size + y_size + edge_size + staged * STAGE_ELEMENTS) * REAL_BYTES))) {
+            j->failed = GEMMSMITH_NO_SCRATCH;
             return;
         }
         s.packed_y = s.packed_x + x_size, s.packed_edge = s.packed_y + y_size;
@@ -92,7 +69,7 @@ static void multiply_task(void *argument, int index) {
         s.sums += s.columns.from * s.pitch + s.rows.from;
     }
     if (staged) multiply_staged(j, &s, s.packed_edge + edge_size);
-    else multiply_halves(j, &s);
+    else multiply_share(j, &s);
 }
 
 INLINE void add_slices(const job *j, real *at, long stride, long row) {
@@ -109,10 +86,7 @@ static void reduce_task(void *argument, int index) {
     for (long entry = 0; entry < batch; entry++) {
         real *sums = j->partials + entry * size + columns.from * pitch;
         for (long column = 0; column < columns.to - columns.from; column++)
-            for (long row = 0; row < j->rows; row += LANES) {
-                add_slices(j, sums + column * pitch + row, batch * size, row);
-                if (GATED) add_slices(j, sums + up_offset(j) + column * pitch + row, batch * size, row);
-            }
+            for (long row = 0; row < j->rows; row += LANES) add_slices(j, sums + column * pitch + row, batch * size, row);
         finish_sums(j, entry, (range){0, j->rows}, columns, sums, pitch);
     }
 }
@@ -124,8 +98,8 @@ static void orient(job *j, const gemmsmith_plan *plan, const gemmsmith_call *cal
     *j = (job){call, plan->kernel, plan->edge, plan->pool, .swap = swap, .look_ahead = plan->look_ahead != 0};
     j->x = swap ? b : a, j->x_stride = swap ? call->stride_b : call->stride_a;
     j->y = swap ? a : b, j->y_stride = swap ? call->stride_a : call->stride_b;
-    j->rows = swap ? call->n : call->m / HALVES, j->mc = swap ? plan->block_n : plan->block_m;
-    j->columns = swap ? call->m / HALVES : call->n, j->nc = swap ? plan->block_m : plan->block_n;
+    j->rows = swap ? call->n : call->m, j->mc = swap ? plan->block_n : plan->block_m;
+    j->columns = swap ? call->m : call->n, j->nc = swap ? plan->block_m : plan->block_n;
     j->depth = call->alpha ? call->k : 0, j->kc = plan->block_k; /* as in BLAS, alpha = 0 reads neither A nor B */
     j->pack_x = (swap ? plan->pack_b : plan->pack_a) || (dot ? j->x.step : j->x.pitch) != 1;
     j->pack_y = (swap ? plan->pack_a : plan->pack_b) || (dot && j->y.step != 1);
@@ -135,12 +109,12 @@ static void orient(job *j, const gemmsmith_plan *plan, const gemmsmith_call *cal
 static void divide(job *j, const gemmsmith_plan *plan) {
     const long batch = j->call->batch, unit = row_unit(j), row_units = ceil_div(j->rows, unit);
     const double area = (double)j->rows * j->columns, edge = j->rows + j->columns;
-    const double cycles = HALVES * batch * ((area / (2 * LANES) + edge * REAL_BYTES / 32) * j->depth + area / LANES);
-    long threads = MIN(plan->threads, cycles / THREAD_CYCLES);
+    const double cycles = batch * ((area / (2 * LANES) + edge * REAL_BYTES / 32) * j->depth + area / LANES);
+    long threads = cycles < 2 * THREAD_CYCLES ? 1 : MIN(j->pool->threads(plan->threads), cycles / THREAD_CYCLES);
     j->ways_batch = j->ways_rows = j->ways_columns = j->ways_depth = 1;
     if (threads < 2) return;
 
-    const long room = MIN(MOST_PARTIALS / HALVES / partial_size(j) / batch, j->depth / (4 * LANES));
+    const long room = MIN(MOST_PARTIALS / partial_size(j) / batch, j->depth / (4 * LANES));
     j->ways_depth = MAX(1, MIN(MIN(plan->split_k, threads), room));
     while (threads % j->ways_depth) j->ways_depth--;
     threads /= j->ways_depth;
@@ -156,15 +130,14 @@ static void divide(job *j, const gemmsmith_plan *plan) {
         }
 }
 
-/* Returns 0, or 1 if scratch memory ran out. */
 int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
-    if (call->m < HALVES || call->n < 1 || call->batch < 1) return 0;
+    if (call->m < 1 || call->n < 1 || call->batch < 1) return 0;
     job j;
     orient(&j, plan, call);
     divide(&j, plan);
     const long tasks = j.ways_batch * j.ways_rows * j.ways_columns * j.ways_depth;
-    const long partials = j.ways_depth > 1 ? HALVES * j.ways_depth * call->batch * partial_size(&j) : 0;
-    if (partials && !(j.partials = j.pool->scratch(1, partials * REAL_BYTES))) return 1;
+    const long partials = j.ways_depth > 1 ? j.ways_depth * call->batch * partial_size(&j) : 0;
+    if (partials && !(j.partials = j.pool->scratch(1, partials * REAL_BYTES))) return GEMMSMITH_NO_SCRATCH;
     j.pool->run(multiply_task, &j, tasks);
     if (partials && !j.failed) {
         j.ways_columns = MAX(1, MIN(MIN(tasks, j.columns), partials / 8192));
@@ -173,37 +146,4 @@ int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
     return j.failed;
 }
 
-/* A plan with its call, as one launch's arguments. */
-typedef struct {
-    gemmsmith_plan plan;
-    gemmsmith_call call;
-} launch;
-
-int gemmsmith_launch(const launch *l) { return gemmsmith_run(&l->plan, &l->call); }
-
-/* A launch for operands that are named later, and the bytes that each of A, B, the bias and D spans. */
-typedef struct {
-    launch launch;
-    size_t spans[4], offset;
-} prepared;
-
-/* Runs it on objects, such as numpy arrays, that hold their data's address `offset` bytes in. The bias may be NULL.
- * Returns 2, with nothing written, if D overlaps an input. */
-int gemmsmith_launch_on(const prepared *p, const char *a, const char *b, const char *bias, const char *d) {
-    const char *objects[] = {a, b, bias, d};
-    char *data[4];
-    for (int i = 0; i < 4; i++) data[i] = objects[i] ? *(char *const *)(objects[i] + p->offset) : NULL;
-    for (int i = 0; i < 3; i++)
-        if ((uintptr_t)data[i] < (uintptr_t)data[3] + p->spans[3] && (uintptr_t)data[3] < (uintptr_t)data[i] + p->spans[i])
-            return 2;
-    gemmsmith_call call = p->launch.call;
-    call.a = data[0], call.b = data[1], call.bias = data[2], call.d = data[3];
-    return gemmsmith_run(&p->launch.plan, &call);
-}
-
-/* Runs launches back to back, for timing. */
-int gemmsmith_launch_all(const launch *launches, size_t count) {
-    int failed = 0;
-    for (size_t i = 0; i < count; i++) failed |= gemmsmith_launch(launches + i);
-    return failed;
-}
+#include "entries.h"

@@ -1,8 +1,5 @@
 /* Copies of blocks of X and Y, laid out as the micro-kernel reads them. */
 
-INLINE long ceil_div(long a, long b) { return (a + b - 1) / b; }
-INLINE long round_up(long a, long b) { return ceil_div(a, b) * b; }
-
 /* A block as the loops see it: the tile that starts at index i lies at first.at + i * stride. */
 typedef struct {
     matrix first;

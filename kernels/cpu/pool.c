@@ -1,15 +1,21 @@
 /* The threads and scratch memory that all host kernels of a process share.
  *
+ * Where the process has an OpenMP runtime, as PyTorch's has, tasks run on its threads: they spin between parallel
+ * regions, and would take the cores from ours. Otherwise, and after a fork, which such a runtime does not survive,
+ * the pool has workers of its own.
+ *
  * Workers spin for a moment after a task, since the next call often follows at once, and then sleep. The caller takes
  * any task that its worker has not started, so a late or missing worker costs time only. A call that finds the pool in
  * use runs its tasks itself, with the same result. A forked child starts with an empty pool.
  */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,6 +26,7 @@
 #define MOST_THREADS 1024
 #define SPIN_NANOSECONDS 1000000
 #define SPINS_PER_YIELD 512
+#define LOOK_NANOSECONDS 20000000 /* between two looks for a runtime, which may be loaded at any time */
 #define HUGE_PAGE (2u << 20)
 
 enum { IDLE, OFFERED, TAKEN };
@@ -38,6 +45,21 @@ typedef struct {
     size_t bytes[2];
 } buffers;
 
+/* GNU's entry points, which LLVM's and Intel's runtimes have too. */
+static struct {
+    void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
+    int (*most)(void), (*size)(void), (*member)(void), (*nested)(void);
+    atomic_int found;
+    _Atomic int64_t next_look;
+} openmp;
+
+typedef struct {
+    void (*task)(void *, int);
+    void *argument;
+    int count;
+} region;
+
+static int forked;
 static worker workers[MOST_THREADS]; /* the first stands for the caller */
 static int started;
 static atomic_flag in_use = ATOMIC_FLAG_INIT;
@@ -109,7 +131,30 @@ static void offer(worker *w, void (*task)(void *, int), void *argument) {
     pthread_cond_signal(&w->wake);
 }
 
+static void look_for_openmp(void) {
+    int64_t due = openmp.next_look, time = now();
+    if (time < due || !atomic_compare_exchange_strong(&openmp.next_look, &due, time + LOOK_NANOSECONDS)) return;
+    openmp.found = (openmp.parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel"))
+                   && (openmp.most = dlsym(RTLD_DEFAULT, "omp_get_max_threads"))
+                   && (openmp.size = dlsym(RTLD_DEFAULT, "omp_get_num_threads"))
+                   && (openmp.member = dlsym(RTLD_DEFAULT, "omp_get_thread_num"))
+                   && (openmp.nested = dlsym(RTLD_DEFAULT, "omp_in_parallel"));
+}
+
+static long threads(long most) {
+    if (!openmp.found) look_for_openmp();
+    const long allowed = !openmp.found ? MOST_THREADS : openmp.nested() ? 1 : openmp.most();
+    return most < allowed ? most : allowed;
+}
+
+static void run_member(void *argument) {
+    const region *r = argument;
+    for (int i = openmp.member(); i < r->count; i += openmp.size()) r->task(r->argument, i);
+}
+
 static void run(void (*task)(void *, int), void *argument, int count) {
+    if (count > 1 && openmp.found && !forked) /* the whole team, since a smaller one ends the threads that it leaves out */
+        return openmp.parallel(run_member, &(region){task, argument, count}, 0, 0);
     if (count == 1 || count > MOST_THREADS || atomic_flag_test_and_set(&in_use)) {
         for (int i = 0; i < count; i++) task(argument, i);
         return;
@@ -150,13 +195,26 @@ static void free_buffers(void *argument) {
 
 static void forget_workers(void) {
     memset(workers, 0, (started + 1) * sizeof *workers);
-    started = 0;
+    started = 0, forked = 1;
     atomic_flag_clear(&in_use);
 }
 
+/* Linux marks a process that was forked and has not executed a program since, perhaps before this file was loaded. */
+static int is_a_fork(void) {
+    enum { FORKED_WITHOUT_EXEC = 0x40 };
+    char line[512];
+    unsigned flags = 0;
+    FILE *file = fopen("/proc/self/stat", "re");
+    const char *name_end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    if (name_end) sscanf(name_end, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    if (file) fclose(file);
+    return (flags & FORKED_WITHOUT_EXEC) != 0;
+}
+
 __attribute__((constructor)) static void prepare(void) {
+    forked = is_a_fork();
     pthread_key_create(&own_buffers, free_buffers);
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-const gemmsmith_pool gemmsmith_threads = {run, scratch};
+const gemmsmith_pool gemmsmith_threads = {run, scratch, threads};

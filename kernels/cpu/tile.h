@@ -4,7 +4,6 @@
  * A DOT kernel needs both contiguous along K; the others need X contiguous along its rows.
  */
 
-#define LINE 64        /* bytes in a cache line */
 #define FETCH_STEPS 8  /* K steps between two bursts of prefetches */
 
 /* Memory to prefetch, a few lines at a time: `runs` runs of `length` bytes, `pitch` bytes apart. */

@@ -4,10 +4,19 @@
 #include <string.h>
 
 #define LANES (VECTOR_BYTES / REAL_BYTES)
+#define LINE 64 /* bytes in a cache line */
+#ifndef NATIVE_BYTES /* the width whose intrinsics are used. A test sets it to 0, to run any width in plain C */
+#define NATIVE_BYTES VECTOR_BYTES
+#endif
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32") for
 /* Hides a pointer's value, or the compiler keeps one register (or spill) for each multiple of its stride. */
 #define ADVANCE(pointer, stride) ({ pointer += (stride); __asm__("" : "+r"(pointer)); })
+#if NATIVE_BYTES > 16
+#define KEEP(value) __asm__("" : "+v"(value)) /* one load, not one folded into each multiplication */
+#else
+#define KEEP(value) (void)0
+#endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -37,7 +46,7 @@ INLINE wholes lane_numbers(void) {
 
 /* load_some and store_some touch the first `count` lanes alone, 0 to LANES; the others load as 0.
  * zip interleaves two vectors: a's first half with b's, or with `high` their second halves. */
-#if VECTOR_BYTES == 64
+#if NATIVE_BYTES == 64
 #include <immintrin.h>
 
 INLINE vector multiply_add(vector a, vector b, vector c) { return TYPED(_mm512_fmadd)(a, b, c); }
@@ -58,7 +67,7 @@ INLINE void store_some(real *to, vector value, long count) {
         if (count & piece) memcpy(to, from, piece * sizeof(real)), to += piece, from += piece;
 }
 
-#if VECTOR_BYTES == 32
+#if NATIVE_BYTES == 32
 #include <immintrin.h>
 
 INLINE vector multiply_add(vector a, vector b, vector c) { return TYPED(_mm256_fmadd)(a, b, c); }
@@ -103,4 +112,19 @@ INLINE void transpose(vector square[LANES]) {
         UNROLLED (int i = 0; i < LANES; i++) next[i] = zip(square[i / 2], square[i / 2 + LANES / 2], i & 1);
         UNROLLED (int i = 0; i < LANES; i++) square[i] = next[i];
     }
+}
+
+/* Lane i of the result is the sum of the lanes of sums[i]. */
+INLINE vector totals(const vector *sums, int integers) {
+    vector half[LANES];
+    UNROLLED (int i = 0; i < LANES; i++) half[i] = sums[i];
+    UNROLLED (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        const int count = LANES >> round;
+        UNROLLED (int i = 0; i < count; i++) {
+            const vector low = zip(half[i], half[i + count], 0), high = zip(half[i], half[i + count], 1);
+            if (integers) half[i] = (vector)((wholes)low + (wholes)high);
+            else half[i] = low + high;
+        }
+    }
+    return half[0];
 }

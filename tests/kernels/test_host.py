@@ -1,76 +1,77 @@
-"""The host's kernels against numpy, on each instruction set that this processor has."""
+"""The host's kernels against numpy, on each instruction set that this processor has, and in plain C on the others."""
 
-from dataclasses import replace
-from functools import cache
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from support.host_calls import HOST, compiler, native, random_calls, stand_in, target_of
 from support.linear import linear
 
-from gemmsmith.core.arch import architecture
-from gemmsmith.core.datatype import DataType
-from gemmsmith.core.problem import Activation, Case, ProblemType, Size
-from gemmsmith.devices.host import VECTOR_BYTES, HostDevice, best_isa
-from gemmsmith.families import family
-from gemmsmith.families.base import Target
-from gemmsmith.families.cache import KernelCache, assemble
-from gemmsmith.measure.check import check
-
-HOST = family("host")
-EXTENTS = st.sampled_from((1, 2, 7, 16, 23, 64, 97, 131, 257))
+from gemmsmith.core.datatype import DataType as T
+from gemmsmith.core.isa import INSTRUCTION_SETS, needed_for
+from gemmsmith.core.problem import ProblemType
+from gemmsmith.devices.host import best_isa
 
 
-@pytest.mark.parametrize("dtype", [DataType.F32, DataType.F64], ids=str)
-@pytest.mark.parametrize("isa", VECTOR_BYTES)
-def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kernel_cache, isa, dtype):
-    features = {"bias": 3, "bias_types": (dtype,), "activation": True}
-    problems = [ProblemType.of(dtype, trans_a=bool(a), trans_b=bool(b), **features) for a, b in product((0, 1), (0, 1))]
-    random_calls(kernel_cache, isa, problems)
+def gemms(dtype, dest=None):
+    features = {"bias": 3, "bias_types": (ProblemType.of(dtype, dest).dest,), "activation": True}
+    return [ProblemType.of(dtype, dest, trans_a=a, trans_b=b, **features) for a, b in product((False, True), repeat=2)]
+
+
+def layers(dtype):
+    return [linear(dtype, T.I32)] if dtype is T.I8 else [linear(dtype), linear(dtype, gated=True)]
+
+
+def sets_for(*dtypes, quick):
+    """Each type on each set that has kernels of its own for it. Only the best set's quick types always run."""
+    pairs = [(isa, dtype) for dtype in dtypes for isa in INSTRUCTION_SETS if needed_for(dtype, isa) == isa]
+    usual = [(needed_for(dtype, best_isa()), dtype) for dtype in quick]
+    return [
+        pytest.param(*pair, marks=() if pair in usual else pytest.mark.slow, id=f"{pair[0]}-{pair[1]}")
+        for pair in pairs
+    ]
 
 
 @pytest.mark.parametrize(
-    ("isa", "dtype"),
-    [
-        pytest.param(isa, dtype, marks=() if (isa, dtype) == (best_isa(), DataType.F32) else pytest.mark.slow)
-        for isa, dtype in product(VECTOR_BYTES, (DataType.F32, DataType.F64))
-    ],
-    ids=str,
+    ("isa", "dtype"), sets_for(T.F32, T.F64, T.BF16, T.F16, T.I8, quick=(T.F32, T.F64, T.F16, T.I8))
 )
-def test_linear_layers_with_every_activation_a_residual_and_a_gate(kernel_cache, isa, dtype):
-    random_calls(kernel_cache, isa, [linear(dtype), linear(dtype, gated=True)])
+def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kernel_cache, isa, dtype):
+    random_calls(native(kernel_cache, isa), isa, gemms(dtype))
 
 
-def random_calls(kernel_cache, isa, problems):
-    """The check fills C with NaN when beta is 0, and surrounds D with a pattern that must survive."""
-    if VECTOR_BYTES[isa] > VECTOR_BYTES[best_isa()]:
-        pytest.skip(f"this processor lacks {isa}")
-    target, device = Target(architecture("host"), isa), HostDevice()
-    compiled = cache(KernelCache(kernel_cache, target, {"host": HOST.build.toolchain(target)}).compile)
-    space = cache(
-        lambda problem: [one for one in HOST.space.candidates(problem, target) if not HOST.reject(problem, one, target)]
-    )
+@pytest.mark.parametrize(("isa", "dtype"), sets_for(T.F32, T.F64, T.BF16, T.F16, T.I8, quick=(T.F32, T.BF16)))
+def test_linear_layers_packed_or_not_with_every_activation_a_residual_and_a_gate(kernel_cache, isa, dtype):
+    random_calls(native(kernel_cache, isa), isa, layers(dtype))
 
-    @settings(max_examples=150)
-    @given(st.data(), st.randoms(use_true_random=True))
-    def agrees(data, random):
-        problem = random.choice(problems)
-        solution = random.choice(space(problem))
-        if random.random() < 0.5:  # blocks so small that these sizes have several
-            solution = solution.with_options(BlockM=2 * solution.tile_m, BlockN=3 * solution.tile_n, BlockK=48)
-        kernel = assemble(problem, solution, target, map(compiled, HOST.source.generate(problem, solution, target)))
-        k = data.draw(st.one_of(EXTENTS, st.sampled_from((0, 1031))))
-        m = data.draw(EXTENTS) * (1 + problem.gated)
-        packed = Size(m, data.draw(EXTENTS), random.choice((1, 1, 3)), k).full(problem)
-        size = Size(*packed[:4], *(ld + random.choice((0, 0, 5)) for ld in packed[4:]))
-        beta = random.choice((0, 0, 1, -0.5))
-        activation = random.choice((Activation.NONE, random.choice(problem.activations)))
-        along_n = problem.bias == 3 and random.random() < 0.5
-        case = Case(size, bool(beta), activation, random.choice((None, problem.dest)), along_n)
-        device.info = replace(device.info, compute_units=random.choice((1, 2, 3, 8)))
-        choices = {"alpha": random.choice((1, 1, -1.5, 0)), "beta": beta, "offset": random.choice((0, 1))}
-        choices |= {"in_place": bool(beta) and random.random() < 0.5, "broadcast": random.choice(("", "", "a", "b"))}
-        assert check(device, kernel, case, repeatable=True, **choices) is None, (solution.name, case, choices)
 
-    agrees()
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "problem",
+    [
+        linear(T.BF16, T.F32),
+        linear(T.F16, bias_types=(T.F32,)),
+        ProblemType.of(T.I8, T.I8, activation=True),
+        ProblemType(T.I8, T.I8, T.I8, T.I8, T.BF16, T.F32, trans_a=True, bias=1, bias_types=(T.F32,), activation=True),
+    ],
+    ids=["bf16 to f32", "f32 bias", "i8 to i8", "i8 to bf16"],
+)
+def test_results_of_another_type(kernel_cache, problem):
+    random_calls(native(kernel_cache, best_isa()), best_isa(), [problem], 60)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "side"),
+    [(T.BF16, 16), *(pytest.param(*pair, marks=pytest.mark.slow) for pair in ((T.I8, 16), (T.BF16, 0), (T.I8, 0)))],
+    ids=["AMX bf16", "AMX i8", "AVX-512 bf16", "VNNI"],
+)
+def test_the_extensions_kernels_on_a_stand_in_for_their_instructions(tmp_path, dtype, side):
+    random_calls(stand_in(tmp_path), "amx", layers(dtype)[-1:], 40, lambda solution: solution.instruction == side)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [T.BF16, T.I8], ids=str)
+def test_the_extensions_kernels_assemble(kernel_cache, dtype):
+    problem, target = layers(dtype)[0], target_of("amx")
+    sources = {
+        one for each in HOST.space.candidates(problem, target) for one in HOST.source.generate(problem, each, target)
+    }
+    assert all(code.path.exists() for code in map(compiler(kernel_cache, "amx"), sources))

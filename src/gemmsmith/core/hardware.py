@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from gemmsmith.core.arch import Arch, DeviceInfo
 from gemmsmith.core.datatype import DataType
+from gemmsmith.core.isa import VECTOR_BYTES, runs
 from gemmsmith.core.problem import ProblemType, Size
 
 MIB = 1 << 20
@@ -53,7 +54,6 @@ GPUS = MappingProxyType(
     }
 )
 H200_BANDWIDTH = 4.8e12
-VECTOR_BYTES = MappingProxyType({"avx512": 64, "avx2": 32, "portable": 16})
 CORE_BANDWIDTH, SOCKET_BANDWIDTH = 30e9, 150e9
 
 
@@ -61,15 +61,17 @@ def hardware(arch: Arch, info: DeviceInfo | None = None) -> Hardware:
     """The architecture's row, with the compute units of the device at hand."""
     units = (info.compute_units if info else arch.compute_units) or 1
     if arch.backend == "host":
-        return _processor(VECTOR_BYTES.get(info.isa if info else "", 32), units)
+        return _processor((info and info.isa) or "avx2", units)
     row = replace(GPUS[arch.name], units=units)
     return replace(row, part="H200", bandwidth=H200_BANDWIDTH) if info and "H200" in info.name else row
 
 
-def _processor(vector_bytes: int, threads: int) -> Hardware:
-    f32 = vector_bytes  # two units, each a multiply and an add on vector_bytes / 4 lanes
+def _processor(isa: str, threads: int) -> Hardware:
+    f32 = VECTOR_BYTES[isa]  # two units, each a multiply and an add on a lane for every four bytes
+    half = 1024 if isa == "amx" else f32 * (2 if runs(isa, "avx512_bf16") else 1)
+    int8 = 2048 if isa == "amx" else f32 * (4 if runs(isa, "avx512_vnni") else 2)
     bandwidth = min(threads * CORE_BANDWIDTH, SOCKET_BANDWIDTH)
-    return Hardware("a nominal CPU", 4.0, f32, f32, f32, f32, f32, f32 // 2, bandwidth, MIB, 0, threads)
+    return Hardware("a nominal CPU", 4.0, half, int8, f32, f32, f32, f32 // 2, bandwidth, MIB, 0, threads)
 
 
 def floor_seconds(problem: ProblemType, size: Size, arch: Arch, info: DeviceInfo | None = None) -> float:

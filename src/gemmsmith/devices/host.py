@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -16,27 +17,43 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import DeviceError, InputError
+from gemmsmith.core.isa import INSTRUCTION_SETS, VECTOR_BYTES, runs
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.devices.base import Launch, Reusable, words_of
 
-VECTOR_BYTES = {"portable": 16, "avx2": 32, "avx512": 64}
 ALIGNMENT = 256
 USUAL_CACHE_BYTES = 32 << 20  # where the system does not say
-OUT_OF_MEMORY = "the host kernel could not allocate its scratch memory"
+FAILURES = {  # by what a launch returns: see kernels/cpu/plan.h
+    1: "the host kernel could not allocate its scratch memory",
+    3: "the host kernel uses instructions that this processor lacks. Tune here.",
+}
+MATRIX_REQUEST = (158, 0x1023, 18)  # arch_prctl, ARCH_REQ_XCOMP_PERM, and the state of the matrix registers
 
 
+@cache
 def best_isa() -> str:
-    """The widest instruction set that the processor and the system support."""
-    if not (__cpu_features__.get("AVX2") and __cpu_features__.get("FMA3")):
-        return "portable"
-    return "avx512" if __cpu_features__.get("AVX512F") else "avx2"
+    """The last instruction set that the processor and the system support, with all those before it."""
+    # numpy asks the processor itself, and so is right under an emulator too, but does not know every feature.
+    known = {name.lower(): present for name, present in __cpu_features__.items()}
+    listed = _cpu_info().get("flags", "").split()
+
+    def has(name: str) -> bool:
+        return all(known.get(one.replace("_", ""), one in listed) for one in INSTRUCTION_SETS[name].features)
+
+    *_, before, best = ["", *takewhile(has, INSTRUCTION_SETS)]
+    return before if best == "amx" and ctypes.CDLL(None).syscall(*map(ctypes.c_long, MATRIX_REQUEST)) else best
+
+
+def require_success(status: int) -> None:
+    if status:
+        raise DeviceError(FAILURES.get(status, f"the host kernel returned {status}"))
 
 
 def host_isa() -> str:
     """The instruction set to build for: the best, unless GEMMSMITH_ISA names a narrower one."""
     best = best_isa()
     wanted = os.environ.get("GEMMSMITH_ISA", "").strip().lower() or best
-    usable = [isa for isa, width in VECTOR_BYTES.items() if width <= VECTOR_BYTES[best]]
+    usable = [isa for isa in INSTRUCTION_SETS if runs(best, isa)]
     if wanted not in usable:
         raise InputError(f"GEMMSMITH_ISA is {wanted!r}", f"This processor runs {', '.join(usable)}.")
     return wanted
@@ -49,11 +66,15 @@ def describe() -> DeviceInfo:
 
 
 @cache
-def _processor_name() -> str:
-    """Virtual machines give one name to many generations, so the family and model numbers are part of it."""
+def _cpu_info() -> dict[str, str]:
     path = Path("/proc/cpuinfo")
     first = path.read_text().partition("\n\n")[0] if path.exists() else ""
-    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+
+
+def _processor_name() -> str:
+    """Virtual machines give one name to many generations, so the family and model numbers are part of it."""
+    fields = _cpu_info()
     numbers = f" (family {fields['cpu family']}, model {fields['model']})" if "cpu family" in fields else ""
     return fields.get("model name", platform.machine()) + numbers
 
@@ -103,8 +124,7 @@ class HostStopwatch:
         start = time.perf_counter()
         failed = self._run(*self._arguments)
         seconds = time.perf_counter() - start
-        if failed:
-            raise DeviceError(OUT_OF_MEMORY)
+        require_success(failed)
         return seconds
 
     def close(self) -> None:
@@ -153,8 +173,8 @@ class HostDevice:
         arguments = (ctypes.c_char * len(launch.arguments)).from_buffer(words)
 
         def start(stream: int) -> None:
-            if entry(arguments):
-                raise DeviceError(OUT_OF_MEMORY)
+            if failed := entry(arguments):
+                require_success(failed)
 
         return Reusable(words, start)
 

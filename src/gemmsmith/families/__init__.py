@@ -16,6 +16,7 @@ from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.plugins import plugin, plugin_names
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.core.solution import Solution
+from gemmsmith.devices.base import Device
 from gemmsmith.families import base
 from gemmsmith.ops import operation
 
@@ -82,6 +83,19 @@ def require_launchable(kernels: Iterable[Kernel], library: Path) -> None:
         if abi not in (known := launcher(name).ABIS):
             cause = f"its {name} kernels take argument layout {abi}, and this gemmsmith knows layouts to {max(known)}"
             raise InputError(cause, "Upgrade gemmsmith, or build the library again with this one.", library)
+
+
+def packed_bytes(kernel: Kernel, size: Size) -> int:
+    """Of A in the layout that the kernel reads fastest; 0 if that is the plain one."""
+    packer: Any = launcher(kernel.solution.family)
+    return packer.packed_bytes(kernel, size.m, size.k) if hasattr(packer, "packed_bytes") else 0
+
+
+def pack(kernel: Kernel, call: Call, address: int, device: Device) -> Call:
+    """Packs the call's A at this address, and returns the call that reads it there."""
+    packer: Any = launcher(kernel.solution.family)
+    packer.pack(kernel, call._replace(packed=address), device, False)
+    return call._replace(a=0, packed=address)
 
 
 def nominal_call(problem: ProblemType, size: Size, reads_c: bool = False) -> Call:

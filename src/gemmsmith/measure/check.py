@@ -13,7 +13,7 @@ from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices.base import Device
-from gemmsmith.families import launcher, nominal_call
+from gemmsmith.families import launcher, nominal_call, pack, packed_bytes
 from gemmsmith.measure.memory import Arena, Guarded
 from gemmsmith.ops import operation
 from gemmsmith.ops.base import Inputs
@@ -35,6 +35,7 @@ def check(
     broadcast: str = "",
     bare: bool = False,
     repeatable: bool = False,
+    packed: bool = False,
 ) -> str | None:
     """What is wrong with the kernel's result for this case, or None. A fault on the device raises DeviceError.
 
@@ -46,6 +47,7 @@ def check(
     broadcast: the operands, of "abc", whose batch entries are all one matrix.
     bare: the call passes no optional operand.
     repeatable: a second run must give the same bits.
+    packed: A is packed first, if the kernel can read it so.
     """
     problem, op, random = kernel.problem, operation(kernel.problem.op), np.random.default_rng(seed)
     call = op.trial_call(problem, case, False)
@@ -66,6 +68,10 @@ def check(
             buffer.write(contents.get(name))
         trial = _Trial(arena, buffers, {one.name: expected[one.name] for one in operands if one.written})
         call = call.at({name: buffers[home].address for name, home in homes.items()})
+        if packed and (nbytes := packed_bytes(kernel, call.size)):
+            image = buffers["the packed weight"] = Guarded(arena, DataType.BF8, (1, nbytes, 1)).write()
+            call = pack(kernel, call, image.address, device)
+            image.write(image.elements(image.read()))
         return trial.run(kernel, call, 2 if repeatable else 1)
 
 
@@ -124,7 +130,8 @@ def edge_cases(problem: ProblemType, solution: Solution) -> list[Case]:
 def check_edges(device: Device, kernel: Kernel) -> str | None:
     """The first fault at any of the kernel's edge cases, or None."""
     for seed, case in enumerate(edge_cases(kernel.problem, kernel.solution)):
-        fault = check(device, kernel, case, seed)
-        if fault and not fault.startswith(REFUSED):
-            return f"at {case.size}: {fault}"
+        for packed in (False, True) if packed_bytes(kernel, case.size) else (False,):
+            fault = check(device, kernel, case, seed, packed=packed)
+            if fault and not fault.startswith(REFUSED):
+                return f"at {case.size}: {fault}"
     return None

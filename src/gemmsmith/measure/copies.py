@@ -10,9 +10,10 @@ from itertools import cycle
 import numpy as np
 
 from gemmsmith.core.errors import DeviceError
-from gemmsmith.core.kernel import COUNTER_BYTES, Call
+from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.devices.base import Device
+from gemmsmith.families import pack, packed_bytes
 from gemmsmith.measure.memory import Arena, poison
 from gemmsmith.ops import operation
 from gemmsmith.ops.base import Inputs, Operand
@@ -45,6 +46,7 @@ class Copies:
         self._values: dict[str, np.ndarray] = {}
         self._arena, self._scratch = Arena(device), Arena(device)
         self._workspace = (0, 0)  # address and bytes
+        self._packed: dict[str, list[Call]] = {}  # by family
         try:
             self.calls = self._lay_out(2 * device.info.cache_bytes if rotating_bytes is None else rotating_bytes)
         except BaseException:
@@ -66,6 +68,17 @@ class Copies:
             self._workspace = (0, 0)
             self._workspace = (self._scratch.allocate(nbytes, 0xFF), nbytes)
         return self._workspace[0]
+
+    def calls_for(self, kernel: Kernel) -> list[Call]:
+        """`calls`, with A packed beforehand if the kernel can read it so, as a model's weights are."""
+        if not (pitch := -(-packed_bytes(kernel, self.size) // 256) * 256):
+            return self.calls
+        if (name := kernel.solution.family) not in self._packed:
+            base = self._arena.allocate(pitch * len(self.calls))
+            self._packed[name] = [
+                pack(kernel, call, base + at * pitch, self.device) for at, call in enumerate(self.calls)
+            ]
+        return self._packed[name]
 
     def poison(self) -> None:
         """Makes the outputs of `calls[0]` wrong, so that `mismatch` sees only what is written from now on."""

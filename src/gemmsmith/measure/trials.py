@@ -165,7 +165,7 @@ class Trials:
         entrant.spent += time.monotonic() - started
 
     def _plan(self, kernel: Kernel, copies: Copies, copy: int) -> tuple[Launch, ...]:
-        family, call = launcher(kernel.solution.family), copies.calls[copy]
+        family, call = launcher(kernel.solution.family), copies.calls_for(kernel)[copy]
         needed = family.workspace(kernel.problem, kernel.solution, call, self.device.info.compute_units)
         launches = family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)
         return launches if kernel.problem.chained else tuple(one._replace(dependent=False) for one in launches)

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
+from gemmsmith.core.isa import runs
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.families import launcher, require_launchable
@@ -16,8 +17,6 @@ from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.tensile.logic import Row, new_logic
 from gemmsmith.runtime import tables
 from gemmsmith.runtime.selection import Selector, model_of
-
-INSTRUCTION_SETS = ("", "portable", "avx2", "avx512")  # each runs the code of those before it
 
 
 class _Choice:
@@ -118,7 +117,7 @@ def _fitting(master: Master, info: DeviceInfo) -> Sequence[Table]:
     if not own:
         raise InputError(f"the library has nothing for {info.arch}", f"Tune with --arch {info.arch}.", master.folder)
     for table in own:
-        if INSTRUCTION_SETS.index(table.isa) > INSTRUCTION_SETS.index(info.isa):
+        if not runs(info.isa, table.isa):
             raise NoDeviceError(f"the kernels use {table.isa}, and this processor has {info.isa}. {REBUILD}")
     own.sort(key=lambda table: table.compute_units != info.compute_units)
     served = {table.problem for table in own if table.compute_units in (0, info.compute_units)}

@@ -12,10 +12,10 @@ from typing import Any
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.errors import UnsupportedError
 from gemmsmith.core.files import write_atomically
+from gemmsmith.core.isa import VECTOR_BYTES
 from gemmsmith.core.kernel import COUNTER_BYTES, CodeObject, Kernel
 from gemmsmith.core.problem import Activation, Size
 from gemmsmith.devices import cuda, hip
-from gemmsmith.devices.host import VECTOR_BYTES
 from gemmsmith.families.host import launch as host
 from gemmsmith.formats.own.library import Master, Table
 from gemmsmith.formats.tensile.intervals import Intervals

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import write_atomically
-from gemmsmith.devices.host import VECTOR_BYTES, best_isa
+from gemmsmith.core.isa import runs
+from gemmsmith.devices.host import best_isa
 from gemmsmith.families import require_launchable
 from gemmsmith.formats.own.library import Master, Table, read_library
 from gemmsmith.formats.tensile.logic import GENERATOR, Logic, read_logic, write_logic
@@ -58,7 +59,7 @@ def verify_library(out: Path, ordinal: int = 0, emulate: bool = False, cores: in
 
 def _lacking_isa(tables: Sequence[Table]) -> Venue | None:
     for isa in {table.isa for table in tables if table.isa}:
-        if VECTOR_BYTES[isa] > VECTOR_BYTES[best_isa()]:
+        if not runs(best_isa(), isa):
             return Venue(Method.COMPILED, f"the kernels use {isa}, and this processor has {best_isa()}")
     return None
 

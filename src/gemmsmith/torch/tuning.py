@@ -46,8 +46,7 @@ def require_computable(projection: Projection, arch: str) -> None:
     target = Target(architecture(arch))
     reasons = [family(name).unsupported(projection.call(1)[0], target) for name in family_names(target.arch)]
     if all(reasons):
-        advice = "; convert the model with model.float()" if arch == "host" and projection.dtype.bytes < 4 else ""
-        raise InputError(f"no kernel takes {reasons[0]}{advice}")
+        raise InputError(f"no kernel takes {reasons[0]}")
 
 
 def library_for(

@@ -1,7 +1,8 @@
-"""C micro-kernels, one for each register tile, under one driver and one pool of threads.
+"""C micro-kernels, one for each register tile, under two drivers and one pool of threads.
 
 Blocking, packing, orientation and the division between threads are passed at launch, and transposes are strides, so a
-dozen objects serve every solution of a data type.
+dozen objects serve every solution of a data type. One driver multiplies f32 and f64 matrices as they lie. The other
+multiplies packed panels: those of a linear layer's weight, and of any matrix of a narrower type.
 """
 
 from gemmsmith.core.arch import Arch

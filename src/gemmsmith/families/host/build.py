@@ -9,12 +9,14 @@ from pathlib import Path
 
 from gemmsmith.core.errors import CompileError, CompilerLost, ToolchainError
 from gemmsmith.core.files import digest
+from gemmsmith.core.isa import VECTOR_BYTES
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target
 from gemmsmith.families.host.space import isa_of
 
 FLAGS = ("-std=gnu11", "-O2", "-fPIC", "-shared", "-pthread", "-ffp-contract=fast", "-falign-loops=32")
-ISA_FLAGS = {"portable": (), "avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mfma")}
+# By a source's VECTOR_BYTES. Later extensions are written as assembly, which older compilers pass on.
+ISA_FLAGS = {0: (), 16: (), 32: ("-mavx2", "-mfma", "-mf16c"), 64: ("-mavx512f", "-mfma")}
 SYMBOLS = {
     "gemm": "gemmsmith_kernel",
     "edge": "gemmsmith_kernel",
@@ -41,7 +43,7 @@ def installed(target: Target) -> str:
 def toolchain(target: Target) -> dict[str, str]:
     if not shutil.which(target.c_compiler):
         raise ToolchainError(f"the C compiler {target.c_compiler!r} was not found. {REMEDY}")
-    flags = ISA_FLAGS[isa_of(target)]
+    flags = ISA_FLAGS[VECTOR_BYTES[isa_of(target)]]
     command = [target.c_compiler, *flags, "-E", "-P", "-x", "c", "-"]
     probe = subprocess.run(command, input=PROBE, capture_output=True, text=True, errors="replace")
     if probe.returncode or not probe.stdout.strip():
@@ -52,11 +54,14 @@ def toolchain(target: Target) -> dict[str, str]:
 
 def compile(source: Source, target: Target, folder: Path) -> CodeObject:
     path = folder / Path(source.filename).with_suffix(".so")
-    flags = () if source.role == "pool" else ISA_FLAGS[isa_of(target)]
-    command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute()), "-lm"]
+    flags = ISA_FLAGS[int(re.findall(r"#define VECTOR_BYTES (\d+)", source.text)[0])]
+    command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute()), "-lm", "-ldl"]
     result = subprocess.run(command, input=source.text, capture_output=True, text=True, errors="replace")
     if result.returncode == 1 and (diagnosis := DIAGNOSIS.search(result.stderr)):
         raise CompileError(diagnosis[0])
+    if "no such instruction" in result.stderr:
+        remedy = "Install binutils 2.36 or newer, or set GEMMSMITH_ISA=avx512."
+        raise CompileError(f"the assembler lacks {target.isa}'s instructions. {remedy}")
     if result.returncode:
         raise CompilerLost(f"the C compiler stopped with status {result.returncode}: {_first_error(result.stderr)}")
     return CodeObject(source.role, SYMBOLS[source.role], path, digest(path.read_bytes()))

@@ -13,6 +13,7 @@ from gemmsmith.core.arch import Arch
 from gemmsmith.core.hardware import CORE_BANDWIDTH, Hardware
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.families.columns import Columns, fitted, soft_max
+from gemmsmith.families.host.panel_cost import PanelModel
 
 THREAD_CLOCKS = 6000  # the least work for which the driver wakes a thread
 L1_BYTES = 32 << 10
@@ -68,8 +69,12 @@ def rates(arch: Arch) -> HostRates:
     return HostRates(**fitted(__file__)[arch.name])
 
 
-class Model:
-    def __init__(self, problem: ProblemType, s: Columns, arch: Arch, hardware: Hardware):
+def Model(problem: ProblemType, s: Columns, arch: Arch, hardware: Hardware) -> LoopModel | PanelModel:
+    return PanelModel(problem, s, hardware) if s["Panels"].any() else LoopModel(problem, s, hardware)
+
+
+class LoopModel:
+    def __init__(self, problem: ProblemType, s: Columns, hardware: Hardware):
         self.s, self.hardware, self.bytes = s, hardware, problem.a.bytes
         self.problem, self.lanes = problem, hardware.rate(problem.mac_a) / 4
         self.swap, self.dot, self.ahead = (s[name] > 0 for name in ("SwapOperands", "DotProduct", "LookAhead"))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
+from dataclasses import replace
 
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.devices.base import Device, Launch
-from gemmsmith.devices.host import objects
+from gemmsmith.devices.host import objects, require_success
 from gemmsmith.families.host.parameters import PARAMETERS
 
 ABIS = (1,)
@@ -34,6 +36,8 @@ def settings(solution: Solution) -> tuple[int, ...]:
 
 def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
     addresses = {code.role: objects().address(code) for code in kernel.objects}
+    if kernel.solution.option("Panels"):
+        addresses["edge"] = call.packed  # they share a field
     parts = (addresses.get(role, 0) for role in PARTS)
     arguments = PLAN.pack(*parts, device.info.compute_units, *settings(kernel.solution)) + CALL.pack(
         *call.size,
@@ -43,3 +47,16 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
         *(call.a, call.b, call.c, call.d, call.bias),
     )
     return (Launch(kernel.code("driver"), arguments),)
+
+
+def packed_bytes(kernel: Kernel, m: int, k: int) -> int:
+    if kernel.problem.op != "linear" or not kernel.solution.option("Panels"):
+        return 0
+    size_of = objects().load(kernel.code("driver"))["gemmsmith_packed_bytes"]
+    size_of.restype, size_of.argtypes = ctypes.c_long, [ctypes.c_long] * 2
+    return size_of(m, k)
+
+
+def pack(kernel: Kernel, call: Call, device: Device, by_columns: bool = False) -> None:
+    (launch,) = launches(replace(kernel, problem=replace(kernel.problem, trans_a=not by_columns)), call, device)
+    require_success(objects().load(launch.code).gemmsmith_pack(launch.arguments))

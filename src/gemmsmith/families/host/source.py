@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Mapping
 from functools import cache
 
 from gemmsmith.core.datatype import DataType
+from gemmsmith.core.isa import VECTOR_BYTES, runs
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.resources import resource
 from gemmsmith.core.solution import Solution
-from gemmsmith.devices.host import VECTOR_BYTES
 from gemmsmith.families.base import Source, Target
+from gemmsmith.families.host.panels import smaller_tiles
 from gemmsmith.families.host.space import EDGE_TILES, REGISTERS, isa_of, kind_of, register_tile
+
+INCLUDE = re.compile(r'^#include "([\w./]+\.h)"$', re.MULTILINE)
 
 
 def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
-    dtype, isa = problem.dest, isa_of(target)
+    dtype, isa = problem.a, isa_of(target, problem.a)
+    if count := solution.option("Panels"):
+        kernel = _panel_kernel(dtype, isa, count, solution.tile_n, bool(solution.instruction))
+        bias, integer = (*problem.bias_types, problem.dest)[0], problem.scalar.is_integer
+        driver = _panel_driver(dtype, problem.dest, bias, isa, problem.op == "linear", problem.gated, integer)
+        return kernel, driver, _pool()
     edge = [_micro_kernel("edge", dtype, isa, "dot", *EDGE_TILES[REGISTERS[isa]])] if solution.option("DotEdge") else []
-    shared = _shared(dtype, isa, problem.op == "linear", problem.gated, problem.more_activations)
-    return _micro_kernel("gemm", dtype, isa, kind_of(solution), *register_tile(solution)), *edge, *shared
+    kernel = _micro_kernel("gemm", dtype, isa, kind_of(solution), *register_tile(solution))
+    return kernel, *edge, _driver(dtype, isa), _pool()
 
 
 @cache
@@ -32,11 +41,38 @@ def _micro_kernel(role: str, dtype: DataType, isa: str, kind: str, mr: int, nr: 
 
 
 @cache
-def _shared(dtype: DataType, isa: str, linear: bool, gated: bool, more_activations: bool) -> tuple[Source, Source]:
-    fusions = {"LINEAR": int(linear), "GATED": int(gated), "MORE_ACTIVATIONS": int(more_activations)}
-    name = "_".join([f"driver_{dtype}_{isa}", *(macro.lower() for macro, on in fusions.items() if on)])
-    macros = {"REAL_BYTES": dtype.bytes, "VECTOR_BYTES": VECTOR_BYTES[isa]} | fusions
-    return _source("driver", "driver", name, macros), _source("pool", "pool", "pool", {"VECTOR_BYTES": 0})
+def _driver(dtype: DataType, isa: str) -> Source:
+    macros = {"REAL_BYTES": dtype.bytes, "VECTOR_BYTES": VECTOR_BYTES[isa]}
+    return _source("driver", "driver", f"driver_{dtype}_{isa}", macros)
+
+
+@cache
+def _panel_kernel(dtype: DataType, isa: str, panels: int, columns: int, matrix: bool) -> Source:
+    if matrix:
+        return _source("gemm", "panels/matrices", f"matrices_{dtype}_{isa}", _panel_macros(dtype, isa))
+    tiles = " ".join(f"DO({p}, {c})" for p, c in smaller_tiles(panels, columns))
+    macros = _panel_macros(dtype, isa) | {"PANELS": panels, "COLUMNS": columns, "EACH_TILE(DO)": tiles}
+    return _source("gemm", "panels/vectors", f"vectors_{dtype}_{isa}_{panels}x{columns}", macros)
+
+
+@cache
+def _panel_driver(
+    dtype: DataType, dest: DataType, bias: DataType, isa: str, linear: bool, gated: bool, integer: bool
+) -> Source:
+    switches = {"LINEAR": int(linear), "GATED": int(gated), "INTEGER": int(integer), "MATRIX": int(isa == "amx")}
+    macros = _panel_macros(dtype, isa) | switches | {"OUT": dest.name, "BIAS_TYPE": bias.name}
+    name = "_".join([f"panels_{dtype}_{dest}_{bias}_{isa}", *["linear"] * linear, *["gated"] * gated])
+    return _source("driver", "panels/driver", name, macros)
+
+
+def _panel_macros(dtype: DataType, isa: str) -> dict[str, int | str]:
+    sizes = {"REAL_BYTES": max(dtype.bytes, 4), "VECTOR_BYTES": VECTOR_BYTES[isa]}
+    return {**sizes, "IN": dtype.name, "EXTENDED": int(not runs("avx512", isa))}
+
+
+@cache
+def _pool() -> Source:
+    return _source("pool", "pool", "pool", {"VECTOR_BYTES": 0})
 
 
 def _source(role: str, template: str, name: str, macros: Mapping[str, int | str]) -> Source:
@@ -48,5 +84,5 @@ def _source(role: str, template: str, name: str, macros: Mapping[str, int | str]
 @cache
 def template_text(name: str) -> str:
     """A file of kernels/cpu, with the project's headers written out in place."""
-    text = resource("kernels", "cpu", name).read_text()
-    return re.sub(r'^#include "(\w+\.h)"$', lambda match: template_text(match[1]), text, flags=re.MULTILINE)
+    text, folder = resource("kernels", "cpu", name).read_text(), posixpath.dirname(name)
+    return INCLUDE.sub(lambda match: template_text(posixpath.normpath(posixpath.join(folder, match[1]))), text)

@@ -10,10 +10,13 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.isa import VECTOR_BYTES, needed_for
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
-from gemmsmith.devices.host import VECTOR_BYTES, host_isa
+from gemmsmith.devices.host import host_isa
 from gemmsmith.families.base import Target
+from gemmsmith.families.host import panels
 
 REGISTERS = {"portable": 16, "avx2": 16, "avx512": 32}
 # By the number of registers: vectors down and columns across; for dot products, rows and columns.
@@ -45,8 +48,8 @@ class Loops(NamedTuple):
     dot_edge: bool = False
 
 
-def isa_of(target: Target) -> str:
-    return target.isa or host_isa()
+def isa_of(target: Target, dtype: DataType = DataType.F32) -> str:
+    return needed_for(dtype, target.isa or host_isa())
 
 
 def register_tile(solution: Solution) -> tuple[int, int]:
@@ -90,6 +93,9 @@ def solution_of(problem: ProblemType, loops: Loops, target: Target) -> Solution:
 
 
 def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
+    if panels.serves(problem):
+        yield from panels.candidates(problem, isa_of(target, problem.a))
+        return
     for swap in (False, True):
         for loops in (*_outer_loops(problem, target, swap), *_dot_loops(problem, target, swap)):
             solution = solution_of(problem, loops, target)
@@ -118,6 +124,8 @@ def _dot_loops(problem: ProblemType, target: Target, swap: bool) -> Iterator[Loo
 
 
 def fallback(problem: ProblemType, target: Target) -> Solution:
+    if panels.serves(problem):
+        return panels.fallback(problem, isa_of(target, problem.a))
     return _packed(problem, target, OUTER_TILES[registers_of(target)][0], 512 // problem.dest.bytes, 384)
 
 
@@ -125,6 +133,8 @@ def adopt(problem: ProblemType, solution: Solution, target: Target) -> Solution:
     """A workgroup's tile becomes the block of A, 16 steps of DepthU the block of K, and its shape picks the kernel."""
     if solution.family == "host":
         return solution
+    if panels.serves(problem):
+        return fallback(problem, target)
     tiles = OUTER_TILES[registers_of(target)]
     tile = tiles[0 if solution.tile_m >= solution.tile_n else 1]
     adopted = _packed(problem, target, tile, solution.tile_m, min(16 * solution.depth_u, 1024))

@@ -52,7 +52,7 @@ def tools_fingerprint(arch: Arch, settings: Settings) -> list[object]:
     target = Target(arch, c_compiler=settings.c_compiler, program=settings.tensile or "")
     for each in map(family, wanted_families(arch, settings.families)):
         files = [*Path(each.about.__file__).parent.glob("*.py")]
-        files += resource("kernels", each.about.TEMPLATES).glob("*.*") if each.about.TEMPLATES else ()
+        files += resource("kernels", each.about.TEMPLATES).rglob("*.*") if each.about.TEMPLATES else ()
         parts += [each.name, each.build.installed(target)]
         parts += [digest(path.read_bytes()) for path in sorted(files)]
     return parts

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import CompileError, InputError
+from gemmsmith.core.isa import needed_for
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import ProblemType, Shape
@@ -74,7 +75,7 @@ def _table(logic: Logic, source: str, kernel_for: KernelFor, isa: str) -> Table:
         rule="Equality" if any(keys.get("KernelFamily") for keys in logic.solutions) else logic.library_type,
         timing=logic.speed_provenance.get("Timing", "imported"),
         compute_units=logic.compute_units or 0,
-        isa=isa,
+        isa=needed_for(fallback.problem.a, isa),
     )
 
 

@@ -1,0 +1,43 @@
+/* The contract between the driver of packed panels and a micro-kernel. Needs IN, the type of A and B, and EXTENDED,
+ * which says that the processor multiplies that type itself: AVX-512 bf16 or VNNI.
+ *
+ * A word is one `real` in size, and holds PER_WORD elements that follow one another along K. A panel is WIDTH rows of A:
+ * the first word of each, then the second word of each, and so on. Vector and matrix units all read this one layout.
+ * B is prepared as factors, each of which one instruction multiplies with a vector: PARTS of them for each word.
+ */
+#include "../vector.h"
+#include "types.h"
+
+#define WIDTH (2 * LANES)
+#define PER_WORD (REAL_BYTES / SIZE(IN))
+#define PAIRS (IN == I8 && !EXTENDED && NATIVE_BYTES == 32) /* a factor is two 16-bit integers */
+#define PARTS (EXTENDED ? 1 : PAIRS ? 2 : PER_WORD)
+#define CHUNK 16 /* words. Blocks along K start at multiples of it, and B is padded to one */
+#define MOST_PANELS 4
+
+/* The sums of a few panels and a few columns of B. */
+typedef struct {
+    const real *a, *b;
+    vector *sums;                    /* two vectors for each column, one after another */
+    long a_stride, sums_stride;      /* between panels */
+    long b_pitch;                    /* between columns */
+    long depth;                      /* in words */
+    int add;                         /* to the sums that are there */
+    const char *ahead;               /* what to prefetch, with the same stride for each panel, */
+    long ahead_step;                 /* and its bytes for each word of depth */
+} tile;
+
+typedef struct micro_kernel {
+    int panels, columns; /* the full tile. One of fewer columns may have more panels, */
+    int most_panels;     /* up to this many */
+    int stacked;         /* columns whose chunks alternate in B: 1, or the 16 rows of a matrix register */
+    void (*multiply)(const tile *, int panels, int columns);
+    void (*begin)(long columns), (*end)(void); /* around a thread's work; may be NULL */
+} micro_kernel;
+
+#if PAIRS
+/* The even or the odd bytes, as 16-bit integers. */
+INLINE vector byte_pairs(vector word, int odd) {
+    return (vector)_mm256_srai_epi16(odd ? (__m256i)word : _mm256_slli_epi16((__m256i)word, 8), 8);
+}
+#endif

@@ -1,0 +1,236 @@
+/* The driver of packed panels. A call is cut into items, each some panels by a block of columns, which threads take in
+ * order; one that has run out helps its neighbours. No sum is split between threads, so results repeat bit for bit.
+ * A that was not packed beforehand is packed a few panels at a time, as they are needed. */
+#include <stdatomic.h>
+
+#include "../abi.h"
+#include "../plan.h"
+#include "contract.h"
+#include "../ranges.h"
+#include "../activations.h"
+#include "layout.h"
+#include "finish.h"
+#include "dots.h"
+#include "permission.h"
+
+#define THREAD_CYCLES 4000.0   /* the least work that pays for one more thread */
+#define MOST_FACTORS (1L << 21) /* of B that a thread keeps; beyond that it prepares one block along K at a time */
+#define ITEMS_A_THREAD 3       /* the fewest that balance well */
+#define NEIGHBOURS 3
+#define NEAR_BYTES 2048        /* how far a panel is prefetched ahead of its use, without LookAhead */
+
+typedef struct {
+    _Alignas(2 * LINE) atomic_long next;
+} counter;
+
+typedef struct {
+    const gemmsmith_plan *plan;
+    const gemmsmith_call *call;
+    const micro_kernel *kernel;
+    matrix a, b;
+    long length, depth, panels;                 /* K in elements and in words */
+    long group, item_panels, block_columns, block_depth, held_depth;
+    long row_items, column_items, items, threads;
+    int dots, b_in_place;
+    counter *counters;
+    _Atomic int failed;
+} job;
+
+/* A thread's scratch memory, and the part of B that lies in it. */
+typedef struct {
+    vector *sums;
+    real *panels, *factors;
+    long sums_stride, held_block, held_word;
+} bench;
+
+typedef struct {
+    long block, entry; /* the block of columns counts through the batch */
+    range panels, columns;
+} item;
+
+INLINE item item_at(const job *j, long index) {
+    const long block = index / j->row_items, first = index % j->row_items * j->item_panels;
+    const range columns = part_of(j->call->n, j->kernel->stacked, j->column_items, block % j->column_items);
+    return (item){block, block / j->column_items, {first, MIN(first + j->item_panels, j->panels)}, columns};
+}
+
+INLINE matrix of_entry(matrix m, long offset) { return (matrix){m.at + offset * SIZE(IN), m.pitch, m.step}; }
+
+/* Points the tile at the words `depth` of an item's columns. */
+INLINE void aim_at_b(tile *t, const job *j, bench *own, const item *it, range depth) {
+    const matrix b = of_entry(j->b, it->entry * j->call->stride_b);
+    if (j->b_in_place) {
+        t->b = (const real *)element(b, it->columns.from, depth.from), t->b_pitch = b.pitch;
+        return;
+    }
+    const long first = j->held_depth < j->depth ? depth.from : 0;
+    t->b = own->factors + (depth.from - first) * PARTS * j->kernel->stacked, t->b_pitch = factor_pitch(j->held_depth);
+    if (own->held_block == it->block && own->held_word == first) return;
+    const range held = {first, MIN(first + j->held_depth, j->depth)};
+    prepare_columns(own->factors, t->b_pitch, j->kernel->stacked, b, it->columns, held, j->length);
+    own->held_block = it->block, own->held_word = first;
+}
+
+/* Points the tile at some panels, and its prefetches at those that follow them. */
+INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range panels, range depth, long tiles) {
+    const int down = panels.to < it->panels.to || depth.to == j->depth;
+    const long next = down ? panels.to % j->panels : it->panels.from;
+    const long next_word = panels.to < it->panels.to ? depth.from : down ? 0 : depth.to;
+    t->ahead_step = ceil_div(WIDTH * REAL_BYTES, tiles);
+    if (j->plan->packed) {
+        const real *const packed = j->plan->packed;
+        t->a_stride = j->depth * WIDTH, t->a = packed + panels.from * t->a_stride + depth.from * WIDTH;
+        t->ahead = (const char *)(packed + next * t->a_stride + next_word * WIDTH);
+        if (tiles == 1 && !j->plan->look_ahead) t->ahead = (const char *)t->a + NEAR_BYTES;
+        return;
+    }
+    const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
+    t->a = own->panels, t->a_stride = j->block_depth * WIDTH;
+    for (long p = panels.from; p < panels.to; p++)
+        pack_panel(own->panels + (p - panels.from) * t->a_stride, a, panel_rows(j->call->m, p), depth, j->length);
+    if (a.step == 1 && j->block_depth >= j->depth) t->ahead = element(a, panel_rows(j->call->m, next).from, 0);
+    else t->ahead = (const char *)t->a, t->ahead_step = 0;
+}
+
+INLINE void finish_panels(const job *j, const item *it, range panels, range columns, const vector *sums, long stride) {
+    for (long p = panels.from; p < panels.to; p++, sums += stride)
+        if (!GATED) finish(j->call, it->entry, panel_rows(j->call->m, p), columns, sums, 0);
+        else if (p % 2) finish(j->call, it->entry, panel_rows(j->call->m, p - 1), columns, sums - stride, stride);
+}
+
+static void multiply_item(const job *j, bench *own, const item *it) {
+    const micro_kernel *const kernel = j->kernel;
+    const long stacked = kernel->stacked, count = it->columns.to - it->columns.from, units = ceil_div(count, stacked);
+    const long tiles = ceil_div(count, kernel->columns), least = units / tiles, longer = units % tiles;
+    const int deep = j->block_depth < j->depth, kept = deep || (GATED && j->group == 1); /* sums outlast their tile */
+    tile t = {.sums_stride = own->sums_stride};
+    range depth = {0, 0};
+    do {
+        depth = (range){depth.to, MIN(depth.to + j->block_depth, j->depth)};
+        t.depth = depth.to - depth.from, t.add = depth.from > 0;
+        aim_at_b(&t, j, own, it, depth);
+        const real *const b = t.b;
+        for (range panels = {0, it->panels.from}; panels.to < it->panels.to;) {
+            panels = (range){panels.to, MIN(panels.to + j->group, it->panels.to)};
+            aim_at_a(&t, j, own, it, panels, depth, tiles);
+            vector *const sums = own->sums + (deep ? panels.from - it->panels.from : kept ? panels.from % 2 : 0) * t.sums_stride;
+            for (long index = 0, column = 0; index < tiles; index++, t.ahead += t.depth * t.ahead_step) {
+                const long columns = MIN((least + (index < longer)) * stacked, count - column), first = it->columns.from + column;
+                t.b = b + column * t.b_pitch, t.sums = sums + kept * 2 * column;
+                kernel->multiply(&t, panels.to - panels.from, columns);
+                if (depth.to == j->depth) finish_panels(j, it, panels, (range){first, first + columns}, t.sums, t.sums_stride);
+                column += columns;
+            }
+        }
+    } while (depth.to < j->depth);
+}
+
+static void dot_item(const job *j, const item *it) {
+    const matrix a = of_entry(j->a, it->entry * j->call->stride_a), b = of_entry(j->b, it->entry * j->call->stride_b);
+    vector sums[2][2 * DOT_COLUMNS];
+    for (long p = it->panels.from; p < it->panels.to; p++) {
+        dot_panel(sums[p % 2], a, j->call->m, p, b, j->call->n, j->length);
+        if (p % 2) finish_panels(j, it, (range){p - 1, p + 1}, it->columns, sums[0], 2 * DOT_COLUMNS);
+    }
+}
+
+static int set_up(bench *own, const job *j) {
+    const long columns = round_up(j->block_columns, j->kernel->stacked), stride = 2 * columns + LINE / VECTOR_BYTES;
+    const long sums = round_up(j->item_panels * stride * LANES, LINE), panels = j->plan->packed ? 0 : j->group * j->block_depth * WIDTH;
+    const long factors = j->b_in_place ? 0 : columns * factor_pitch(j->held_depth);
+    real *const memory = j->plan->pool->scratch(0, (sums + panels + factors) * REAL_BYTES);
+    *own = (bench){(vector *)memory, memory + sums, memory + sums + panels, stride, -1, -1};
+    return memory != NULL;
+}
+
+static void work(void *argument, int thread) {
+    job *const j = argument;
+    bench own;
+    if (!j->dots && !set_up(&own, j)) {
+        j->failed = GEMMSMITH_NO_SCRATCH;
+        return;
+    }
+    if (j->kernel->begin) j->kernel->begin(j->block_columns);
+    for (long turn = 0; turn < MIN(j->threads, 1 + NEIGHBOURS); turn++) {
+        const long owner = (thread + turn) % j->threads;
+        const range share = part_of(j->items, 1, j->threads, owner);
+        for (long index; (index = share.from + j->counters[owner].next++) < share.to;) {
+            const item it = item_at(j, index);
+            if (j->dots) dot_item(j, &it);
+            else multiply_item(j, &own, &it);
+        }
+    }
+    if (j->kernel->end) j->kernel->end();
+}
+
+static matrix matrix_of(const void *at, long leading, int along_k) {
+    return along_k ? (matrix){at, leading, 1} : (matrix){at, 1, leading};
+}
+
+/* Chooses the threads, and cuts items that are as large as the plan allows while each thread still has a few. */
+static void divide(job *j) {
+    const gemmsmith_plan *const plan = j->plan;
+    const micro_kernel *const kernel = j->kernel;
+    const long n = j->call->n, batch = j->call->batch, tiles = ceil_div(n, kernel->columns);
+    const double products = (double)n * PARTS / (kernel->stacked > 1 ? 4 : 1), reading = VECTOR_BYTES / 4;
+    const double cycles = (double)batch * j->panels * (j->depth * (products + reading) + 8 * n);
+    j->threads = cycles < 2 * THREAD_CYCLES ? 1 : MIN(plan->pool->threads(plan->threads), cycles / THREAD_CYCLES);
+
+    j->group = kernel->panels;
+    while (j->group < kernel->most_panels && 2 * j->group * n <= kernel->panels * kernel->columns) j->group *= 2;
+    while (j->group > MAX(2, kernel->panels) && batch * j->panels < j->group * j->threads * ITEMS_A_THREAD) j->group /= 2;
+    const long unit = MAX(2, j->group), wanted = j->threads > 1 ? j->threads * ITEMS_A_THREAD : 1;
+
+    j->column_items = ceil_div(n, MAX(plan->block_n, kernel->columns));
+    if (plan->thread_split == 2 && batch < j->threads) j->column_items = round_up(j->column_items, j->threads);
+    j->column_items = MIN(MAX(j->column_items, ceil_div(wanted, batch * ceil_div(j->panels, unit))), tiles);
+    j->block_columns = MIN(n, ceil_div(ceil_div(n, kernel->stacked), j->column_items) * kernel->stacked);
+
+    const long most = MAX(plan->block_k / PER_WORD, CHUNK);
+    const int whole_k = j->depth <= most || (tiles == 1 && plan->packed && !plan->look_ahead);
+    j->held_depth = j->depth * PARTS * round_up(j->block_columns, kernel->stacked) <= MOST_FACTORS ? j->depth : 0;
+    j->block_depth = whole_k && j->held_depth == j->depth ? j->depth : round_up(ceil_div(j->depth, ceil_div(j->depth, most)), CHUNK);
+    if (!j->held_depth) j->held_depth = j->block_depth;
+
+    const long fair = batch * j->column_items * j->panels / (2 * wanted);
+    j->item_panels = MAX(unit, MIN(MIN(plan->block_m / WIDTH, fair), j->panels) / unit * unit);
+    j->row_items = ceil_div(j->panels, j->item_panels), j->items = batch * j->column_items * j->row_items;
+    j->threads = MIN(j->threads, j->items);
+}
+
+int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
+    if (!permitted()) return GEMMSMITH_NO_INSTRUCTIONS;
+    if (call->m < 1 + GATED || call->n < 1 || call->batch < 1) return 0;
+    job j = {plan, call, plan->kernel, matrix_of(call->a, call->lda, call->trans_a), matrix_of(call->b, call->ldb, !call->trans_b)};
+    j.length = call->alpha ? call->k : 0; /* as in BLAS, alpha = 0 reads neither A nor B */
+    j.depth = panel_depth(j.length), j.panels = panel_count(call->m);
+    j.dots = !plan->packed && call->n <= DOT_COLUMNS && j.a.step == 1 && j.b.step == 1;
+    j.b_in_place = PER_WORD == 1 && j.b.step == 1 && !plan->pack_b;
+    divide(&j);
+    counter counters[j.threads];
+    for (long i = 0; i < j.threads; i++) atomic_init(&counters[i].next, 0);
+    j.counters = counters;
+    plan->pool->run(work, &j, j.threads);
+    return j.failed;
+}
+
+#include "../entries.h"
+
+static void pack_share(void *argument, int thread) {
+    const job *const j = argument;
+    const range share = part_of(j->panels, 1, j->threads, thread);
+    for (long p = share.from; p < share.to; p++)
+        pack_panel((real *)j->plan->packed + p * j->depth * WIDTH, j->a, panel_rows(j->call->m, p), (range){0, j->depth}, j->call->k);
+}
+
+long gemmsmith_packed_bytes(long m, long k) { return panel_count(m) * panel_depth(k) * WIDTH * REAL_BYTES; }
+
+/* Lays the call's A out at the plan's `packed`. */
+int gemmsmith_pack(const launch *l) {
+    if (!permitted()) return GEMMSMITH_NO_INSTRUCTIONS;
+    job j = {&l->plan, &l->call, .a = matrix_of(l->call.a, l->call.lda, l->call.trans_a)};
+    j.depth = panel_depth(l->call.k), j.panels = panel_count(l->call.m);
+    j.threads = MAX(1, MIN(l->plan.pool->threads(l->plan.threads), j.panels * j.depth / (long)THREAD_CYCLES));
+    l->plan.pool->run(pack_share, &j, j.threads);
+    return 0;
+}
