@@ -107,8 +107,8 @@ class Client(Protocol):
     def find(self, target: Target, given: str | None) -> Path | None:
         """The client that was given, or else one that lies in a usual place."""
 
-    def sees_device(self, target: Target) -> bool:
-        """Whether the program's own tools find a device of the architecture."""
+    def listed_devices(self) -> set[str]:
+        """The architectures of the devices that the program's own tools find here."""
 
 
 class External(NamedTuple):

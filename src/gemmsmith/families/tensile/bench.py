@@ -28,6 +28,8 @@ from gemmsmith.families.tensile.installation import installation, listed_devices
 from gemmsmith.formats.own.journal import Entry, append, read_measurements
 from gemmsmith.formats.tensile.dialect import Dialect
 
+__all__ = ["Bench", "find", "listed_devices"]
+
 log = logging.getLogger(__name__)
 
 START_SECONDS, CHECK_SECONDS = 2.0, 0.005  # guesses, for planning: a start of the client, and checking one result
@@ -56,10 +58,6 @@ def find(target: Target, given: str | None) -> Path | None:
     return next(
         (Path(found).absolute() for name in ([given] if given else usual) if (found := shutil.which(name))), None
     )
-
-
-def sees_device(target: Target) -> bool:
-    return target.arch.name in listed_devices()
 
 
 class Bench:

@@ -18,8 +18,9 @@ from gemmsmith.families.external import Keys, Workshop
 from gemmsmith.families.tensile.candidates import stored
 from gemmsmith.families.tensile.installation import installation
 from gemmsmith.formats.tensile.dialect import Dialect
-from gemmsmith.formats.tensile.logic import Logic, find_logic_files, parse_logic, read_logic
+from gemmsmith.formats.tensile.logic import Logic, find_logic_files, parse_heading, parse_logic, read_logic
 from gemmsmith.formats.tensile.solution_keys import MODELS
+from gemmsmith.formats.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -85,5 +86,5 @@ def _heading(path: Path) -> Logic:
         head = file.read(HEAD_BYTES).decode(errors="replace")
     items = [match.start() for match in re.finditer(r"^-\s", head, re.MULTILINE)]
     if len(items) < 6 or re.search(r"^\w+:", head, re.MULTILINE):
-        return read_logic(path)
+        return parse_heading(read_text(path))
     return parse_logic(head[: items[5]] + "- null\n" * 4)

@@ -39,7 +39,7 @@ def with_program(settings: Settings, arch: str) -> Settings:
     dialect, client = parts.orders.dialect(target), parts.bench.find(target, settings.prebuilt_client)
     if settings.dialect not in (None, dialect):
         raise InputError(f"this Tensile reads and writes the dialect {dialect}", "Leave --dialect out.", target.program)
-    usable = client and (settings.prebuilt_client or settings.cluster or parts.bench.sees_device(target))
+    usable = client and (settings.prebuilt_client or settings.cluster or _in_sight(settings))
     return replace(settings, dialect=str(dialect), prebuilt_client=str(client) if usable else None)
 
 
@@ -64,13 +64,18 @@ def _target(settings: Settings, arch: str) -> Target:
     return Target(architecture(arch), program=str(settings.tensile))
 
 
+def _in_sight(settings: Settings) -> list[str]:
+    listed = external(settings.families[0]).bench.listed_devices()
+    return [arch for arch in settings.arch or AMD if arch in listed]
+
+
 def _architectures(settings: Settings, archs: list[str], configs: Sequence[Config]) -> list[str]:
     """Where none is named, a file to retune says which. Else the GPU that was found does, or the configs do."""
     if not settings.arch and settings.retune and Path(settings.retune).is_file():
         archs = [read_logic(Path(settings.retune)).arch]
     elif not settings.arch and archs[0] not in AMD:
         named = (bare_name(config.logic.architecture) for config in configs if config.logic)
-        archs = [arch for arch in dict.fromkeys(named) if arch != "gfx000"]
+        archs = _in_sight(settings)[:1] or [arch for arch in dict.fromkeys(named) if arch != "gfx000"]
     if not archs:
         raise InputError("there is no AMD GPU here to take the architecture from", "Name it, as in --arch gfx942.")
     if others := [arch for arch in archs if arch not in AMD]:

@@ -66,8 +66,7 @@ class ClientBench:
         return {one: kernel for one in listed if isinstance(kernel := found[one.solution], Kernel)}
 
     def _require_device(self, failure: str) -> None:
-        if not self._parts.bench.sees_device(self._shop.target):
-            arch = self._shop.target.arch.name
+        if (arch := self._shop.target.arch.name) not in self._parts.bench.listed_devices():
             raise NoDeviceError(f"there is no {arch} here, and {failure}. {GO_ON.format(arch=arch)}") from None
 
 

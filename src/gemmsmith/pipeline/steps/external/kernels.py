@@ -75,4 +75,4 @@ def compile_kernels(step: Step[Compiling], shard: int, threads: int) -> None:
 
 def _code(solution: Solution) -> str:
     """Each candidate counts as a kernel of its own, since all that is built is timed on every size."""
-    return digest(repr(solution))[:16]
+    return digest(f"{solution!r} {solution.parameters}")[:16]
