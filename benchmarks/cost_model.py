@@ -1,9 +1,10 @@
 """Scores the cost model on sizes that it was not fitted to. With --fit, it first fits the rates and stores them.
 
-    python benchmarks/cost_model.py [--measured FOLDER] [--fit]
+    python benchmarks/cost_model.py [--measured FOLDER] [--fit] [--journal FILE]
 
-Our own tables are fitted on their probe sizes. FOLDER holds AMD's published winners, which are fitted on every other
-(m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
+Our own tables are fitted on their probe sizes, and the CUDA family also on every timing of one search over ranges of
+tokens, which `--journal` takes from a run's journal. FOLDER holds AMD's published winners, which are fitted on every
+other (m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
 """
 
 from __future__ import annotations
@@ -24,10 +25,13 @@ from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
+from gemmsmith.families.columns import FIELDS
 from gemmsmith.families.gpu_cost import GpuRates
+from gemmsmith.formats.own.journal import read_journal
 from gemmsmith.search.cost import CostModel
 from gemmsmith.search.least_squares import minimise
 
+SEARCHED = TABLES / "sm_90-ranges.csv.gz"
 SMALL_N = 256
 SAMPLE = 120  # of the published rows with small n, and of the others, that are fitted
 PUBLISHED_RATES = (
@@ -76,6 +80,39 @@ def model_of(table: Table, compiled: bool) -> CostModel:
     )
 
 
+def store_searched(journal: Path) -> None:
+    """Of bf16 linear layers on an H100. Weights with few timings are the sweep's, and are left out."""
+    timed = (entry.measurement for entry in read_journal(journal))
+    frame = pd.DataFrame(
+        dict(zip("mnk", np.take(one.case.size, [0, 1, 3]), strict=True))
+        | {"ns": round(one.seconds * 1e9), **{name: getattr(one.solution, name) for name in FIELDS}}
+        | dict(one.solution.options)
+        for one in timed
+        if one.seconds and one.solution.family == "cuda"
+    )
+    frame = frame.groupby(["m", "k"]).filter(lambda line: len(line) > 1000).fillna(0).astype(int)
+    frame.to_csv(SEARCHED, index=False, compression={"method": "gzip", "mtime": 0})
+
+
+def searched_errors(info: DeviceInfo) -> Callable[[Any], np.ndarray]:
+    """Most of an error that neighbouring counts share is forgiven: it ranks nothing wrong."""
+    problem, lines = ProblemType.of(DataType.BF16, trans_a=True, batched=False, op="linear"), []
+    for (m, k), line in pd.read_csv(SEARCHED).groupby(["m", "k"]):
+        records = line.drop(columns=["m", "n", "k", "ns"]).to_dict("records")
+        solutions = [Solution("cuda", *map(one.pop, FIELDS)).with_options(**one) for one in records]
+        model, counts = CostModel(problem, solutions, architecture(info.arch), info), line.n.to_numpy()
+        near = np.unique(np.round(6 * np.log2(counts)), return_inverse=True)[1]
+        lines.append((model, Case(Size(m, counts, 1, k)), np.log(line.ns.to_numpy() / 1e9), near))
+
+    def errors(rates: Any) -> Iterator[np.ndarray]:
+        for model, case, times, near in lines:
+            model.rates["cuda"] = rates
+            found = np.log(model.seconds(case)) - times
+            yield found - 0.8 * (np.bincount(near, found) / np.bincount(near))[near]
+
+    return lambda rates: np.concatenate(list(errors(rates)))
+
+
 def fit_table(table: Table, family: str) -> Any:
     """Fast solutions weigh most, since the model's job is to tell them apart."""
     members = np.array([kernel.solution.family == family for kernel in table.kernels])
@@ -86,11 +123,13 @@ def fit_table(table: Table, family: str) -> Any:
     weights = np.where(timed, 0.02 + np.exp(5 * (np.nanmin(times, axis=1, keepdims=True) - times)), 0)
     weights /= weights.mean(axis=1, keepdims=True)
 
+    searched = searched_errors(table.info) if family == "cuda" else lambda _: np.zeros(0)
+
     def errors(rates: Any) -> np.ndarray:
         model.rates[family] = rates
         found = np.where(timed, np.log([model.seconds(row.case) for row in rows]) - times, 0)
         level = (found * weights).mean(axis=1, keepdims=True)  # an error that a size's solutions share ranks none wrong
-        return ((found - 0.6 * level) * np.sqrt(weights))[timed]
+        return np.concatenate([((found - 0.6 * level) * np.sqrt(weights))[timed], 4 * searched(rates)])
 
     start = type(model.rates[family])()
     return fit(start, start._fields, errors, 0.004)
@@ -163,7 +202,10 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", type=Path, default=sorted(TABLES.glob("*.json.gz")))
     parser.add_argument("--measured", type=Path, help="the folder of AMD's published winners")
     parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--journal", type=Path, help="of a search over ranges, to replace the stored one")
     options, lines = parser.parse_args(), []
+    if options.journal:
+        store_searched(options.journal)
     for table in map(read_table, options.tables):
         model = model_of(table, False)
         for family in model.rates if options.fit else ():

@@ -93,7 +93,7 @@ def test_every_count_of_a_range_runs_near_its_best(history):
     chosen = serving(choose(TASK, history))
     assert list(chosen) == [*range(1, 601)]
     by_model = {n: SPACE[Device.model.seconds(Case(Size(4096, n, 1, 4096))).argmin()] for n in chosen}
-    assert shares(chosen).mean() > 0.985 > 0.93 > shares(by_model).mean()
+    assert shares(chosen).mean() > 0.985 > 0.95 > shares(by_model).mean()
     assert shares(chosen).min() > 0.92
     assert sum(one.spent for one in history) <= TASK.range_budget
 
@@ -111,6 +111,7 @@ def test_a_wider_tolerance_or_a_limit_keeps_fewer_kernels(history):
     assert counts[0] > counts[1]
     assert len(limited.solutions) == 3
     assert len(serving(limited)) == 600
+    assert choose(replace(TASK, max_kernels=1), history).rows
 
 
 def test_a_kernel_that_was_wrong_at_any_count_serves_none(history):
@@ -137,7 +138,7 @@ def test_no_budget_still_gives_a_checked_kernel_for_the_whole_range():
 
 
 def test_a_finished_range_is_not_timed_again_unless_a_budget_is_stated(history):
-    earlier, idle, busy = [replace(one, spent=one.spent * 10) for one in history], Device(), Device()
+    earlier, idle, busy = history, Device(), Device()
     again = tune(replace(TASK, earlier=earlier, range_budget=math.inf), idle)
     tune(replace(TASK, earlier=earlier, range_budget=0.5), busy)
     assert not idle.calls

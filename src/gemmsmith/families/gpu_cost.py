@@ -12,6 +12,7 @@ from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.families.columns import Columns, fitted, soft_max
 
 MOST_WAVES = 32
+MOST_READERS = 4  # of one tile of an operand, that each add to its traffic
 
 
 class GpuRates(NamedTuple):
@@ -37,6 +38,7 @@ class GpuRates(NamedTuple):
     unaligned: float = 3  # a fetch's time by single elements
     outside: float = 8  # for each 128 bytes of a tile that the copy engine fills with zeros
     latency: float = 1000
+    lone: float = 1  # the matrix unit's time when one group of warps feeds it
     step: float = 40
     cluster: float = 40  # more for each step, to keep two workgroups together
     tile: float = 1000
@@ -51,6 +53,7 @@ class GpuRates(NamedTuple):
     memory: float = 0.88  # scales the peak bandwidth
     reuse: float = 0.5  # the share of the L2 in which operands survive from one wave to the next
     astray: float = 0.5  # the share of the reads that come from memory when tiles are out of step
+    crossed: float = 0.1  # and of those by several clusters, of the operand that no cluster shares
     spill: float = 0.03  # slowdown for each register that does not fit
     inner_overlap: float = 4  # powers of `soft_max`: within a step, and of the whole with memory
     outer_overlap: float = 4
@@ -85,9 +88,10 @@ class GpuModel:
         self.occupancy, self.crowded = np.maximum(1, np.floor(np.minimum(room, launched))), room < 2
 
     def seconds(self, case: Case, rates: GpuRates) -> np.ndarray:
+        """The case's N may be an array, with a count for each solution."""
         s, hardware = self.s, self.hardware
         down = np.ceil(max(case.size.m, 1) / (s["tile_m"] * self.clusters[0])) * self.clusters[0]
-        across = np.ceil(max(case.size.n, 1) / (s["tile_n"] * self.clusters[1])) * self.clusters[1]
+        across = np.ceil(np.maximum(case.size.n, 1) / (s["tile_n"] * self.clusters[1])) * self.clusters[1]
         tiles = down * across * max(case.size.batch, 1)
         steps, visits, parts, busy, astray = self._schedule(tiles, np.ceil(max(case.size.k, 1) / s["depth_u"]))
         resident = np.minimum(self.occupancy, visits)
@@ -150,15 +154,17 @@ class GpuModel:
 
     def _outside(self, case: Case, visits: np.ndarray) -> np.ndarray:
         """Lines of 128 bytes past the end of N in a step of the busiest unit, which meets its share of last tiles."""
-        s, n = self.s, max(case.size.n, 1)
+        s, n = self.s, np.maximum(case.size.n, 1)
         share = np.maximum(1 / np.ceil(n / s["tile_n"]), 1 / visits)
-        return -n % s["tile_n"] * s["depth_u"] * self.problem.b.bytes / 128 * share / self.clusters[0]
+        lines = np.minimum(-n % (s["tile_n"] * self.clusters[1]), s["tile_n"] / self.clusters[0])
+        return lines * s["depth_u"] * self.problem.b.bytes / 128 * share
 
     def _multiply(self, rates: GpuRates, resident: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Clocks of the matrix unit, and of feeding it from the LDS, in one step."""
         s, problem, rows, columns = self.s, self.problem, self.rows, self.columns
         rate = np.where(np.minimum(rows, columns) > 1, self.hardware.rate(problem.mac_a), self.hardware.f32 / 4)
         rate = rate * rates.matrix * np.minimum(1, s["waves"] * resident / 4)
+        rate = rate / np.where(s["waves"] * resident == 4, rates.lone, 1)
         matrix = (8 if problem.a.is_complex else 2) * rows * columns * s["depth_u"] / rate
         read = np.sqrt(s["waves"]) * (rows + columns)
         if self.arch.name == "sm_90":
@@ -203,14 +209,15 @@ class GpuModel:
         wanted = np.where(s["group"] < 0, together / np.maximum(-s["group"], 1), s["group"] * self.clusters[1])
         band = np.clip(np.maximum(wanted, together / down), 1, across)
         height = np.clip(together / band, 1, down)
-        a, b = max(m * k, 1) * problem.a.bytes, max(n * k, 1) * problem.b.bytes
+        a, b = max(m * k, 1) * problem.a.bytes, np.maximum(n * k, 1) * problem.b.bytes
         kept = self.hardware.cache * rates.reuse
         passes_a = 1 + (across / band - 1) * a / (a + kept)
         passes_b = 1 + (down / height - 1) * b / (b + kept * across / band)
         apart = astray * (a * across / self.clusters[1] + b * down / self.clusters[0]) * (a + b) / (a + b + kept)
-        return batch * (
-            a * passes_a + b * passes_b + rates.astray * apart + m * n * problem.dest.bytes * (1 + case.reads_c)
-        )
+        again_a = a * (np.minimum(across, MOST_READERS) - 1) * (self.clusters[0] > 1)
+        again_b = b * (np.minimum(down, MOST_READERS) - 1) * (self.clusters[1] > 1)
+        apart = rates.astray * apart + rates.crossed * (again_a + again_b)
+        return batch * (a * passes_a + b * passes_b + apart + m * n * problem.dest.bytes * (1 + case.reads_c))
 
 
 def _unaligned_bytes(problem: ProblemType, case: Case) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gemmsmith.core.arch import architecture
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
@@ -19,6 +20,7 @@ from gemmsmith.pipeline.steps.kernels import build_failures
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.tensile_terms import compute_units, dialect, gflops
 from gemmsmith.pipeline.store import write_table
+from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.winners import FAULTS, faulty, latest
 
 Results = Mapping[Case, Mapping[Solution, Measurement]]
@@ -26,8 +28,10 @@ Results = Mapping[Case, Mapping[Solution, Measurement]]
 
 def collect_benchmarks(step: Step[Selecting]) -> None:
     table = latest(step.history)
-    in_ranges = sorted(table.keys() - step.settings.counts.keys(), key=lambda case: (*case.size[:4:3], case.size.n))
-    write_results(step, step.output.benchmark, table, [*step.settings.counts, *in_ranges], tried(step, table))
+    grids = [Grid(shape, architecture(step.settings.arch)) for shape in step.settings.ranges]
+    cases = dict.fromkeys([*step.settings.counts, *(one.case(n) for one in grids for n in one.counts[one.landmarks])])
+    columns = tried(step, {case: table.get(case, {}) for case in cases})
+    write_results(step, step.output.benchmark, table, list(cases), columns)
     write_rejections(step, step.history)
 
 

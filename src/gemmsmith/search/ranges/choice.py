@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -14,11 +14,14 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.search.ranges.curves import Curves
 from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.task import Task
-from gemmsmith.search.winners import faulty, latest
+from gemmsmith.search.winners import contenders, faulty, latest
 
 UNSERVED = 10.0  # the loss, in log time, at a count that no kept solution may serve
+UNTIMED = 0.5  # and that, at a landmark, of a solution that was not timed there, in its final if it had one
 WORTHWHILE = 0.01  # of the tolerance: a gain in one range's mean that pays for another kernel
 TIE = 0.1  # of the tolerance: a loss for which an interval is not ended
+
+Table = dict[Case, dict[Solution, Measurement]]
 
 
 @dataclass(frozen=True)
@@ -60,43 +63,50 @@ def choose(
             ranges.append(curves)
     if not ranges:
         return RangeChoice()
-    solutions = list(dict.fromkeys(one for curves in ranges for one in curves.solutions))
-    losses = [_losses(curves, solutions, table) for curves in ranges]
-    weights = np.hstack([curves.grid.weights for curves in ranges])
-    needed = _needed(
-        task, np.hstack(losses), weights, [at for at, one in enumerate(solutions) if one in kept], len(kept)
-    )
+    while True:
+        servers = _servers(task, ranges, table, kept)
+        places = ((curves, at, one) for curves, own in zip(ranges, servers, strict=True) for at, one in own.items())
+        if all([curves.takes(curves.rows[one], at) for curves, at, one in places]):  # noqa: C419  each no is noted
+            break
     choice = RangeChoice()
-    for curves, own_losses in zip(ranges, losses, strict=True):
-        grid, serving = curves.grid, _serving(own_losses[needed], TIE * task.tolerance)
-        chosen = {place: solutions[needed[at]] for place, at in serving.items()}
+    for curves, chosen in zip(ranges, servers, strict=True):
+        grid = curves.grid
         runs = ((one, list(places)) for one, places in groupby(range(len(grid.counts)), chosen.get))
         pieces = [Piece(int(grid.firsts[run[0]]), int(grid.lasts[run[-1]]), one) for one, run in runs if one]
         times = [(int(grid.counts[at]), float(np.exp(curves.mean[curves.rows[one], at]))) for at, one in chosen.items()]
         choice.ranges.append(Served(grid.shape, pieces, times))
-        for place in filter(chosen.__contains__, grid.landmarks):
-            if (row := table.get(grid.case(grid.counts[place]), {}).get(chosen[place])) and row.seconds:
-                choice.rows[row.case] = row
+        choice.rows.update((row.case, row) for row in _rows(grid, chosen, table))
     return choice
 
 
-def _losses(
-    curves: Curves, solutions: Sequence[Solution], table: dict[Case, dict[Solution, Measurement]]
-) -> np.ndarray:
+def _rows(grid: Grid, chosen: dict[int, Solution], table: Table) -> list[Measurement]:
+    """Of the landmarks, by the kernels that serve them. Where too few kernels are kept for that, of some count."""
+    pairs = ((grid.case(grid.counts[at]), chosen.get(at)) for at in grid.landmarks)
+    rows = [row for case, one in pairs if one and (row := table.get(case, {}).get(one)) and row.seconds]
+    timed = (row for case in filter(grid.holds, table) for row in table[case].values() if row.seconds)
+    return rows or list(islice((row for row in timed if row.solution in chosen.values()), 1))
+
+
+def _servers(
+    task: Task, ranges: Sequence[Curves], table: Table, kept: Collection[Solution]
+) -> list[dict[int, Solution]]:
+    """For each range, the solution at each place that has one."""
+    solutions = list(dict.fromkeys(one for curves in ranges for one in curves.solutions))
+    losses = [_losses(curves, solutions, table) for curves in ranges]
+    weights, free = np.hstack([one.grid.weights for one in ranges]), [one in kept for one in solutions]
+    needed = _needed(task, np.hstack(losses), weights, np.flatnonzero(free).tolist(), len(kept))
+    servings = (_serving(own[needed], TIE * task.tolerance) if needed else {} for own in losses)
+    return [{place: solutions[needed[at]] for place, at in serving.items()} for serving in servings]
+
+
+def _losses(curves: Curves, solutions: Sequence[Solution], table: Table) -> np.ndarray:
     """How far each solution lies behind the best at each count. Doubt counts against it."""
     grid, times = curves.grid, curves.mean + curves.deviation / 2
     for place in grid.landmarks:
-        results = table.get(grid.case(grid.counts[place]), {})
-        timed = np.array([bool(one in results and results[one].seconds) for one in curves.solutions])
-        curves.usable[:, place] &= timed | ~timed.any()
-    for place in range(len(grid.counts)):
-        ranked = times[:, place].argsort()
-        best = next((times[row, place] for row in ranked if curves.takes(row, place)), 0)
-        times[:, place] -= best
-        for row in ranked[times[ranked, place] < 0.1]:
-            curves.takes(row, place)
-    times = np.vstack([np.where(curves.usable, times, UNSERVED), np.full(len(grid.counts), UNSERVED)])
-    return times[[curves.rows.get(one, -1) for one in solutions]]
+        timed = {one.solution for one in contenders(table.get(grid.case(grid.counts[place]), {}).values())}
+        times[:, place] += [UNTIMED * (one not in timed) for one in curves.solutions]
+    losses = np.where(curves.usable, times - times.min(axis=0, where=curves.usable, initial=UNSERVED), UNSERVED)
+    return np.vstack([losses, np.full_like(losses[0], UNSERVED)])[[curves.rows.get(one, -1) for one in solutions]]
 
 
 def _needed(task: Task, losses: np.ndarray, weights: np.ndarray, free: list[int], already: int) -> list[int]:

@@ -65,6 +65,6 @@ def _votes(
     numbers = {code: number for number, code in enumerate(codes)}
     owners = np.array([numbers[task.code(one)] for one in curves.solutions])
     np.minimum.at(hoped, owners, (curves.mean - curves.deviation)[:, wanted])
-    softness = 0.01 if task.modelled else curves.spread.tile * (1.5 if round_ == 0 else 0.75)
-    weights = grid.weights[wanted] / grid.weights[wanted].sum()
+    softness = (0.01 if task.modelled else curves.spread.tile * (1.5 if round_ == 0 else 1)) * curves.scale[wanted]
+    weights = curves.scale[wanted] * grid.weights[wanted] / grid.weights[wanted].sum()
     return np.exp(np.maximum((hoped.min(axis=0) - hoped) / softness, -60)), weights.astype(np.float32)

@@ -20,10 +20,11 @@ from gemmsmith.search.winners import FAULTS
 
 HOST_SECONDS, GPU_SECONDS = 8.0, 20.0  # the budget of a range that is given none
 HEAT = 8  # kernels that are timed together
-CLOSING_HEAT = 3
-MOST_HEATS = 10  # between two estimates
+FINALISTS = 3  # at a count whose calls are short
+FINALS_AN_OCTAVE = 2  # where they are long
+MOST_HEATS = 12  # between two estimates
 ENOUGH = 5e-4  # an expected gain that is not worth a try
-CLOSING_SHARE = 0.1  # of a range's time, for the heats that give the logic its rows
+CLOSING_SHARE, CLOSING_TIMINGS = 0.25, 200  # of a range's time and timings, for its finals
 
 Heat = tuple[int, list[int]]  # a count, and rows of the curves
 
@@ -46,9 +47,12 @@ def _default_seconds(arch: Arch) -> float:
 
 
 def seconds_left(task: Task, grid: Grid, history: Iterable[Measurement]) -> float:
-    """Earlier runs count towards the default, so that a finished range is left alone. A stated budget is new time."""
-    earlier = sum(one.spent for one in grid.own(task.earlier)) if math.isfinite(task.range_budget) else 0
-    return range_seconds(task) + earlier - sum(one.spent for one in grid.own(history))
+    """A stated budget is new time. Without one, a range that an earlier run finished is left alone."""
+    earlier = grid.own(task.earlier)
+    if math.isinf(task.range_budget) and any(one.final and one.case.size.n == grid.counts[-1] for one in earlier):
+        return 0
+    free = sum(one.spent for one in earlier) if math.isfinite(task.range_budget) else 0
+    return range_seconds(task) + free - sum(one.spent for one in grid.own(history))
 
 
 def run_round(
@@ -91,21 +95,31 @@ class _Search:
             self._time([(grid.counts[at], [row]) for row, at in firsts.items()], -math.inf)
         else:
             floor = closing + (self.left - closing) * (1 - 1 / rounds_left)
-            most = MOST_TIMINGS * (self.task.rounds + 1 - rounds_left) // self.task.rounds - HEAT * MOST_HEATS
+            most = (MOST_TIMINGS - CLOSING_TIMINGS) * (1 - (rounds_left - 1) / self.task.rounds) - HEAT * MOST_HEATS
             while self.left > max(floor, closing) and curves.timings < most and self._time(self._heats(), floor):
                 pass
         if rounds_left == 1:
             self._close()
 
     def _close(self) -> None:
-        """Times the favourites at the landmarks. The first gets a time whatever the budget."""
+        """Times the favourites at the landmarks, the first whatever the budget, and then runs the finals."""
         grid, curves = self.grid, self.curves
-        heats = [(grid.counts[at], self._fastest(at, CLOSING_HEAT, self._cautious())) for at in grid.landmarks]
+        heats = [(grid.counts[at], self._fastest(at, 1, self._cautious())) for at in grid.landmarks]
         self._time(heats, -math.inf if self.task.modelled else 0)
         fallback = [row for row, one in enumerate(curves.solutions) if one == self.task.fallback]
         for rows in (self._fastest(0, 1, curves.mean), fallback):
             if not curves.timed[:, 0].any():
                 self._time([(grid.counts[0], rows)], -math.inf)
+        if not self.task.modelled:
+            hopeful = curves.mean - curves.deviation
+            self._time([(grid.counts[at], self._fastest(at, size, hopeful)) for at, size in self._finals()], 0, True)
+
+    def _finals(self) -> list[tuple[int, int]]:
+        """Places, largest first, with their numbers of finalists. Long calls rank otherwise at the power limit."""
+        long = np.flatnonzero(self.curves.length * self.curves.spread.sustained > 0)[::-1]
+        steps = np.ceil(FINALS_AN_OCTAVE * np.log2(self.grid.counts[long]))
+        places = {*self.grid.landmarks, *long[np.unique(steps, return_index=True)[1]].tolist()}
+        return [(at, HEAT if at in long else FINALISTS) for at in sorted(places, reverse=True)]
 
     def _cautious(self) -> np.ndarray:
         return self.curves.mean + self.curves.deviation
@@ -162,15 +176,15 @@ class _Search:
                 tiles[tile] += 1
         return list(rows.values())
 
-    def _time(self, heats: Sequence[Heat], floor: float) -> bool:
+    def _time(self, heats: Sequence[Heat], floor: float, final: bool = False) -> bool:
         """Runs the heats until the range's time is down to `floor`, and says whether anything was timed."""
         curves, found = self.curves, list[Measurement]()
         for n, rows in heats:
-            solutions = [curves.solutions[row] for row in rows if (curves.solutions[row], n) not in self.tried]
+            solutions = [one for one in map(curves.solutions.__getitem__, rows) if final or (one, n) not in self.tried]
             if solutions and self.left > floor:
                 allowance = self.left - min(floor, 0)
                 kernels = [self.kernels[one] for one in solutions]
-                results = self.measure(self.grid.case(n), kernels, False, allowance, math.inf)
+                results = self.measure(self.grid.case(n), kernels, final, allowance, math.inf)
                 self.tried |= {(one.solution, n) for one in results}
                 self.left -= sum(one.spent for one in results)
                 found += results
