@@ -57,32 +57,33 @@ class ChainTree:
 
     def __init__(self, out: OutputTree, stem: str):
         self.root = root = out.root / stem
-        self.definition = root / "task.json"
         self.solutions = root / "solutions.csv"
         self.rejected = root / "rejected.csv"
-        self.space = root / "space.json"
         self.client_lock = root / ".lock"
         self.source = root / "source"
         self.lib = root / "lib"
         self.data = data = root / "data"
         self.benchmark = data / "benchmark.csv"
         self.summations = data / "summations.csv"
-        self.swept = data / "sweep.json"
         self.models = data / "models.csv"
-        self.checked = data / "checked.json"
-        self.chosen = data / "selection.json"
         self.logic = root / "logic" / f"{stem}.yaml"
         self.own_final = root / "final" / f"{stem}.yaml"
         self.final = out.final / f"{stem}.yaml"
+        self.state = state = root / ".state"  # what steps hand to one another
+        self.definition = state / "task.json"
+        self.space = state / "space.json"
+        self.checked = state / "data" / "checked.json"
+        self.chosen = state / "data" / "selection.json"
+        self.swept = state / "data" / "sweep.json"
 
     def generated(self, round: int | str) -> Path:
-        return self.root / "rounds" / str(round) / "generated.json"
+        return self.state / "rounds" / str(round) / "generated.json"
 
     def compiled(self, round: int | str, shard: int | str) -> Path:
-        return self.root / "rounds" / str(round) / f"compiled-{shard}.json"
+        return self.state / "rounds" / str(round) / f"compiled-{shard}.json"
 
     def timed(self, round: int | str, part: int | str) -> Path:
-        return self.root / "rounds" / str(round) / f"timed-{part}.json"
+        return self.state / "rounds" / str(round) / f"timed-{part}.json"
 
     def journal(self, part: int | str = 0) -> Path:
         """One a benchmark job, so that no two machines append to one file."""

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 WIDTH, HEIGHT = 520, 300
-LEFT, RIGHT, TOP, BOTTOM = 56, 508, 10, 258
+LEFT, RIGHT, TOP, BOTTOM = 64, 500, 10, 258
+COLOURS = 8  # that the page has for series
+TICKS = ([1.0], [1.0, 2, 5], *([step / per for step in range(per, 10 * per)] for per in (1, 2, 10, 50)))
+MOST_TICKS = 8
 
 
 class Point(NamedTuple):
@@ -20,6 +23,7 @@ class Series(NamedTuple):
     name: str
     points: Sequence[Point]
     line: Sequence[Point] = ()
+    dashed: Sequence[Point] = ()
 
 
 class Plot(NamedTuple):
@@ -30,15 +34,16 @@ class Plot(NamedTuple):
     y_ticks: list[tuple[float, str]]
     x_label: str
     y_label: str
+    level: float | None  # of a line across, such as that of no gain
 
 
 class Axis:
-    """A logarithmic axis that spans whole half-decades."""
+    """A logarithmic axis, a little longer than its values need."""
 
     def __init__(self, values: Iterable[float], start: int, end: int):
         logs = [math.log10(value) for value in values]
-        self._low = math.floor(2 * min(logs) - 0.1) / 2
-        self._high = math.ceil(2 * max(logs) + 0.1) / 2
+        margin = max(0.02, (max(logs) - min(logs)) / 20)
+        self._low, self._high = min(logs) - margin, max(logs) + margin
         self._start, self._end = start, end
 
     def pixel(self, value: float) -> float:
@@ -46,25 +51,29 @@ class Axis:
         return round(self._start + share * (self._end - self._start), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
-        steps = (1,) if self._high - self._low > 2 else (1, 2, 5)
-        values = [step * 10.0**power for power in range(math.floor(self._low), int(self._high) + 1) for step in steps]
-        return [(self.pixel(value), number(value)) for value in values if self._low <= math.log10(value) <= self._high]
+        """The coarsest round values of which the axis holds three."""
+        powers = range(math.floor(self._low), math.floor(self._high) + 1)
+        for steps in TICKS:
+            values = [step * 10.0**power for power in powers for step in steps]
+            if len(shown := [value for value in values if self._low <= math.log10(value) <= self._high]) >= 3:
+                break
+        return [(self.pixel(value), _short(value)) for value in shown[:: math.ceil(len(shown) / MOST_TICKS)]]
 
 
-def plot(series: Sequence[Series], x_label: str, y_label: str) -> Plot | None:
+def plot(series: Sequence[Series], x_label: str, y_label: str, level: float | None = None) -> Plot | None:
     """Both axes are logarithmic, so what is not positive is left out. None when no point is left."""
-    shown = [Series(one.name, _positive(one.points), _positive(one.line)) for one in series]
+    shown = [Series(one.name, *map(_positive, one[1:])) for one in series]
     if not any(one.points for one in shown):
         return None
-    everything = [point for one in shown for point in (*one.points, *one.line)]
+    everything = [point for one in shown for points in one[1:] for point in points]
     across = Axis((point.x for point in everything), LEFT, RIGHT)
-    up = Axis((point.y for point in everything), BOTTOM, TOP)
+    up = Axis([point.y for point in everything] + ([level] if level else []), BOTTOM, TOP)
 
     def placed(points: Sequence[Point]) -> list[Point]:
         return [Point(across.pixel(point.x), up.pixel(point.y), point.title) for point in points]
 
-    drawn = [Series(one.name, placed(one.points), placed(one.line)) for one in shown]
-    return Plot(drawn, across.ticks(), up.ticks(), x_label, y_label)
+    drawn = [Series(one.name, *map(placed, one[1:])) for one in shown]
+    return Plot(drawn, across.ticks(), up.ticks(), x_label, y_label, level and up.pixel(level))
 
 
 def number(value: float) -> str:
@@ -79,3 +88,9 @@ def duration(seconds: float) -> str:
 
 def _positive(points: Sequence[Point]) -> list[Point]:
     return [point for point in points if 0 < point.x < math.inf and 0 < point.y < math.inf]
+
+
+def _short(value: float) -> str:
+    """At most six characters, for which the margins have room."""
+    scale, suffix = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if value >= 10 * pair[0]), (1, ""))
+    return f"{value / scale:g}{suffix}"

@@ -1,4 +1,4 @@
-"""What a run's chains show: the roofline, the fitted lines, the rejections, and the parameters that mattered."""
+"""What a run's chains show: the roofline, the rejections, and the parameters that mattered."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
-import numpy as np
-
 from gemmsmith.core.arch import ARCHITECTURES
 from gemmsmith.core.hardware import hardware
 from gemmsmith.core.measurement import Status
@@ -19,7 +17,7 @@ from gemmsmith.pipeline.steps.outcome import Outcome
 from gemmsmith.report.charts import Plot, Point, Series, number, plot
 from gemmsmith.search.winners import latest, seconds
 
-MOST_POINTS, MOST_LINES = 400, 8
+MOST_POINTS = 400
 
 
 class Roofline(NamedTuple):
@@ -62,18 +60,6 @@ def rooflines(outcomes: Sequence[Outcome]) -> list[Roofline]:
         if drawn := plot([series], "operations per byte", "GFLOPS"):
             found.append(Roofline(caption, drawn))
     return found
-
-
-def fitted_lines(outcome: Outcome) -> Plot | None:
-    series = []
-    for name, model in list(outcome.models.items())[:MOST_LINES]:
-        sweep = {k: speed for k, speed in outcome.sweeps.get(name, {}).items() if speed > 0}
-        points = [Point(k, 1000 * k / speed, f"{name}, K = {k}: {number(speed)} GFLOPS") for k, speed in sweep.items()]
-        ks = np.geomspace(max(1, min(sweep)), max(sweep), 24).tolist() if sweep else []
-        floor = min((point.y for point in points), default=0) / 4
-        line = [Point(k, y) for k in ks if (y := model.slope * k + model.intercept) > floor]
-        series.append(Series(name, points, line))
-    return plot(series, "K", "1000 K / GFLOPS")
 
 
 def influences(outcomes: Sequence[Outcome]) -> list[Influence]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from gemmsmith.core.measurement import Measurement
+from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.hipblaslt.tuning_result import Row
@@ -67,7 +67,7 @@ def against_peer(path: Path, outcomes: Sequence[Outcome]) -> Gains | None:
     """The comparison in the file, if it was made on this device and with the kernels that these chains keep."""
     if not path.exists():
         return None
-    comparison = json.loads(path.read_bytes())
+    comparison, outcomes = json.loads(path.read_bytes()), [one for one in outcomes if one.timing is Timing.MEASURED]
     timed = [row for row in comparison["shapes"] if row["ratio"]]
     kept = {solution.name for outcome in outcomes for solution in outcome.kept}
     devices = {outcome.info.name for outcome in outcomes if outcome.info}

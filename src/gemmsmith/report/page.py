@@ -19,26 +19,29 @@ from gemmsmith.pipeline.planning.step_settings import (
 from gemmsmith.pipeline.steps.outcome import Outcome, outcome_of
 from gemmsmith.pipeline.steps.quicktune.results import read_rows
 from gemmsmith.pipeline.steps.step import Step, finished_chain
-from gemmsmith.pipeline.steps.summary import write_summary
 from gemmsmith.pipeline.tree import OutputTree
-from gemmsmith.report import charts, findings, gains
+from gemmsmith.report import charts, curves, findings, gains
+from gemmsmith.report.summary import summary_text
 
 
 def report(step: Step[Reporting]) -> None:
-    """The rule: the page, and the table that the run ends with."""
-    outcomes = list(map(outcome_of, step.chains()))
+    """The rule: the page, and the summary that the run ends with."""
+    outcomes, comparison = list(map(outcome_of, step.chains())), step.params.comparison
     bench = gains.of_the_bench(read_rows(*step.input.problems)) if step.settings.drives_bench else None
-    write_summary(step, outcomes)
-    write_atomically(step.output.page, render(outcomes, step.params.comparison, bench))
+    raced = bench or gains.against_peer(comparison, outcomes)
+    summary = summary_text(outcomes, step.settings.notices, raced, keeps_baseline=bool(step.input.problems))
+    write_atomically(step.output.summary, summary)
+    write_atomically(step.output.page, render(outcomes, comparison, bench))
 
 
 def write_report(out: Path) -> Path:
-    """The page again, after a comparison."""
+    """The page and the summary again, after a comparison."""
     tree = OutputTree(out)
     plan = read_plan(tree)
-    write_atomically(
-        tree.report, render((outcome_of(finished_chain(plan, stem)) for stem in plan.chains), tree.comparison)
-    )
+    outcomes = [outcome_of(finished_chain(plan, stem)) for stem in plan.chains]
+    raced = gains.against_peer(tree.comparison, outcomes)
+    write_atomically(tree.summary, summary_text(outcomes, plan.outline.notices, raced, keeps_baseline=False))
+    write_atomically(tree.report, render(outcomes, tree.comparison))
     return tree.report
 
 
@@ -63,20 +66,22 @@ def render(outcomes: Iterable[Outcome], comparison: Path, bench: gains.Gains | N
 
 def _section(outcomes: Sequence[Outcome], comparison: Path) -> dict[str, Any]:
     first = outcomes[0]
-    versus_peer = gains.against_peer(comparison, outcomes) if first.timing is Timing.MEASURED else None
+    versus_peer = gains.against_peer(comparison, outcomes)
+    gained = versus_peer or (gains.against_untuned(outcomes) if first.timing is Timing.MEASURED else None)
     return {
         "arch": first.arch,
         "timing": first.timing,
         "info": first.info,
         "outcomes": outcomes,
         "versus_peer": bool(versus_peer),
-        "gains": versus_peer or (gains.against_untuned(outcomes) if first.timing is Timing.MEASURED else None),
+        "gains": gained,
+        "ranges": list(curves.range_plots(outcomes, gained)),
         "winners": [(outcome, best) for outcome in outcomes for best in outcome.winners.values()],
         "kept": sum(len(outcome.kept) for outcome in outcomes),
         "tried": sum(len({one.solution for one in outcome.history}) for outcome in outcomes),
         "spent": sum(one.spent for outcome in outcomes for one in outcome.history),
         "rooflines": findings.rooflines(outcomes),
         "influences": findings.influences(outcomes),
-        "fits": [(outcome, findings.fitted_lines(outcome)) for outcome in outcomes if outcome.models],
+        "fits": [(one, curves.model_plot(one), curves.misses(one)) for one in outcomes if one.models],
         "rejections": findings.rejections(outcomes),
     }

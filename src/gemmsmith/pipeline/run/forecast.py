@@ -9,11 +9,10 @@ from pathlib import Path
 from statistics import mean
 from types import MappingProxyType
 
-# Seconds that a job is taken to last until one of its rule has been seen.
+# Seconds that a job is taken to last until one of its rule has been seen. Those of other rules are short, and alike.
 USUAL_SECONDS = MappingProxyType(
     {"compile_kernels": 10.0, "run_benchmarks": 10.0, "run_summations": 5.0, "time_problems": 10.0, "all": 0.0}
 )
-OTHER_SECONDS = 1.0
 
 
 @dataclass
@@ -26,7 +25,7 @@ class Job:
     total: int = 0
 
     def __str__(self) -> str:
-        count = f", {self.done} of {self.total}" if self.total else ""
+        count = f" ({self.done} of {self.total})" if self.total else ""
         return f"{self.rule.replace('_', ' ')}{count} {self.subject}".strip()
 
 
@@ -60,9 +59,10 @@ class Forecast:
     def seconds_left(self, now: float) -> float:
         seen = {rule: list(seconds) for rule, seconds in self._lasted.items()}
         spent, left = sum(map(sum, seen.values())), 0.0
+        short = [one for rule, own in seen.items() if rule not in USUAL_SECONDS for one in own]
 
         def usual(rule: str) -> float:
-            return mean(seen.get(rule) or [USUAL_SECONDS.get(rule, OTHER_SECONDS)])
+            return mean(seen.get(rule) or ([USUAL_SECONDS[rule]] if rule in USUAL_SECONDS else short or [1.0]))
 
         for job in self.running.values():
             age = now - job.started

@@ -9,6 +9,7 @@ from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
+from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.pipeline.planning.step_settings import (
     Finished,
 )
@@ -16,6 +17,7 @@ from gemmsmith.pipeline.steps.collect import rejections
 from gemmsmith.pipeline.steps.models import read_models, read_sweep, stood_in
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.sweep import swept_logic
+from gemmsmith.runtime.selection import TileModel
 from gemmsmith.search.fits import LinearModel
 from gemmsmith.search.ranges.choice import Served
 from gemmsmith.search.ranges.grid import Grid
@@ -40,11 +42,13 @@ class Outcome:
     sweeps: dict[str, dict[int, float]] = field(default_factory=dict)
     sweep_mn: tuple[int, int] = (0, 0)
     models: dict[str, LinearModel] = field(default_factory=dict)
+    tile_models: dict[str, TileModel] = field(default_factory=dict)
     unmodelled: dict[str, str] = field(default_factory=dict)  # with the reason
     rejected: list[tuple[str, str, str]] = field(default_factory=list)  # name, stage and reason
     candidates: int = 0
     compiled: int = 0  # code objects
     gap: float = 0.0  # how far from the smallest the kept set may be
+    generator: str = ""  # the program that made the kernels, unless they are ours
     stood_in: bool = False  # our kernels were timed in the place of AMD's
 
 
@@ -65,6 +69,8 @@ def outcome_of(step: Step[Finished]) -> Outcome:
         _add_models(step, outcome)
     if not settings.imports_timings:
         outcome.toolchain, outcome.candidates = step.toolchain.families, len(step.space.solutions)
+        tools = (f"{name} {version}" for own in outcome.toolchain.values() for name, version in own.items())
+        outcome.generator = next(tools) if settings.external else ""
         outcome.compiled = sum(len(shard.objects) for shard in step.compiled)
         outcome.rejected = rejections(step, [*outcome.history, *swept])
     return outcome
@@ -88,4 +94,7 @@ def _add_models(step: Step[Finished], outcome: Outcome) -> None:
     outcome.sweeps = {names[position]: speeds for position, speeds in sweep.gflops.items()}
     outcome.models = {name: row.model for name, row in zip(names, fitted, strict=True) if row.model}
     outcome.unmodelled = {name: row.reason for name, row in zip(names, fitted, strict=True) if not row.model}
-    outcome.stood_in = not step.settings.imports_timings and stood_in(logic)
+    if not step.settings.imports_timings and not step.settings.external:
+        outcome.stood_in = stood_in(logic)
+        solutions = zip(names, read_logic(step.input.final).solutions, strict=True)
+        outcome.tile_models = {name: TileModel(**keys["TileModel"]) for name, keys in solutions if "TileModel" in keys}

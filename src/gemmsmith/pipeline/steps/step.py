@@ -170,4 +170,13 @@ class Step(Generic[S_co]):
 
 def finished_chain(plan: Plan, stem: str) -> Step[Finished]:
     """For a command that reads an output folder outside the workflow."""
-    return Step(Finished, plan, stem, plan.files(stem))
+    files, paths = plan.files(stem), plan.tree.chain(stem)
+
+    def unhidden(path: Any) -> Any:
+        if isinstance(path, list):
+            return list(map(unhidden, path))
+        return paths.root / path.relative_to(paths.state) if path.is_relative_to(paths.state) else path
+
+    if not paths.definition.exists():  # gemmsmith 0.1.0 kept these files in sight, and had no rule for the checks
+        files = {name: unhidden(path) for name, path in files.items() if name != "checked"}
+    return Step(Finished, plan, stem, files)
