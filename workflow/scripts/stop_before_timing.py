@@ -1,6 +1,6 @@
 from frame import job
 
-from gemmsmith.pipeline.steps.external.built import stop_before_timing
+from gemmsmith.report.built import stop_before_timing
 
 with job(snakemake) as step:
     stop_before_timing(step)

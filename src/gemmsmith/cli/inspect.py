@@ -126,7 +126,7 @@ def _logic(arguments: argparse.Namespace) -> Facts:
 def _workload(arguments: argparse.Namespace) -> Facts:
     reading = reading_of(arguments)
     shapes, understood = open_workload(arguments.file, reading.dtype or DataType.BF16, reading)
-    shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_work, reverse=True)[:_ROWS_SHOWN]))
+    shown = list(map(_shape, shapes if arguments.json else sorted(shapes, key=_flops, reverse=True)[:_ROWS_SHOWN]))
     if not arguments.json:
         used = {name for row in shown for name, value in row.items() if value and value != "gemm"}
         used -= {"activation", "residual"}  # the epilogue has them
@@ -139,7 +139,7 @@ def _workload(arguments: argparse.Namespace) -> Facts:
     )
 
 
-def _work(shape: Shape) -> int:
+def _flops(shape: Shape) -> int:
     return shape.count * shape.case.size.flops(shape.problem)
 
 

@@ -107,7 +107,7 @@ class Trials:
         copies.workspace(needed)
         copies.poison()
         try:
-            with self._charged(entrant), closing(self.device.stopwatch(self._plan(kernel, copies, 0))) as watch:
+            with self._charged(entrant), closing(self.device.stopwatch(self._launches(kernel, copies, 0))) as watch:
                 entrant.first = watch.run()
         except DeviceError as error:
             entrant.status, entrant.detail = Status.CRASHED, str(error)
@@ -130,7 +130,7 @@ class Trials:
                 entrant.samples = [entrant.first]
             return
         for entrant in entrants:  # the workspace takes its final size before any launch is planned
-            self._plan(entrant.kernel, copies, 0)
+            self._launches(entrant.kernel, copies, 0)
         rotation = Rotation(len(copies.calls), graphs=self.device.info.arch != "host")
         rotation.next = 1
         with ExitStack() as stack:
@@ -145,9 +145,9 @@ class Trials:
             entrant.samples = samples[entrant.index]
 
     def _timer(self, entrant: _Entrant, copies: Copies, rotation: Rotation, effort: Effort) -> Timer:
-        plan = cache(partial(self._plan, entrant.kernel, copies))
+        launches = cache(partial(self._launches, entrant.kernel, copies))
         return Timer(
-            lambda order: self.device.stopwatch([launch for copy in order for launch in plan(copy)]),
+            lambda order: self.device.stopwatch([launch for copy in order for launch in launches(copy)]),
             rotation,
             effort.sample_seconds,
             entrant.first,
@@ -164,7 +164,7 @@ class Trials:
         yield
         entrant.spent += time.monotonic() - started
 
-    def _plan(self, kernel: Kernel, copies: Copies, copy: int) -> tuple[Launch, ...]:
+    def _launches(self, kernel: Kernel, copies: Copies, copy: int) -> tuple[Launch, ...]:
         family, call = launcher(kernel.solution.family), copies.calls_for(kernel)[copy]
         needed = family.workspace(kernel.problem, kernel.solution, call, self.device.info.compute_units)
         launches = family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)

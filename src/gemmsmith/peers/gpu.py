@@ -72,15 +72,15 @@ class GpuContest:
         workspace = track.operands.workspace(self._library.workspace(kernel, first))
 
         @cache
-        def plan(call: Call) -> tuple[Launch, ...]:
+        def launches(call: Call) -> tuple[Launch, ...]:
             return launcher(kernel.solution.family).launches(kernel, call._replace(workspace=workspace), self._gpu)
 
         def enqueue(call: Call, stream: int, serial: bool = False) -> None:
-            for launch in plan(call):
+            for launch in launches(call):
                 self._gpu.launch(launch._replace(dependent=False) if serial else launch, stream)
 
         yield "ours", enqueue
-        if any(launch.dependent for launch in plan(first)):
+        if any(launch.dependent for launch in launches(first)):
             yield "serial", partial(enqueue, serial=True)
 
     def _peers(self, peer: str, problem: ProblemType, track: _Track) -> Iterator[tuple[str, Enqueue]]:

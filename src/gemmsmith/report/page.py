@@ -13,9 +13,7 @@ from gemmsmith import __version__
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
 from gemmsmith.pipeline.planning.plan import read_plan
-from gemmsmith.pipeline.planning.step_settings import (
-    Reporting,
-)
+from gemmsmith.pipeline.planning.step_settings import Reporting
 from gemmsmith.pipeline.steps.outcome import Outcome, outcome_of
 from gemmsmith.pipeline.steps.quicktune.results import read_rows
 from gemmsmith.pipeline.steps.step import Step, finished_chain

@@ -42,7 +42,7 @@ class Recorded(NamedTuple):
     holes: list[Hole]
 
 
-class _Planner:
+class _Recorder:
     """All that the launchers ask of a device."""
 
     def __init__(self, info: DeviceInfo):
@@ -73,9 +73,9 @@ def marked_call(problem: ProblemType, size: Size, activation: Activation) -> Cal
 
 
 def record(kernel: Kernel, call: Call, info: DeviceInfo) -> list[Recorded]:
-    planner = _Planner(info)
-    launches = launcher(kernel.solution.family).launches(kernel, call, cast(Device, planner))
-    return [Recorded(one, list(_holes(one.arguments, scalar_code(kernel.problem), planner))) for one in launches]
+    recorder = _Recorder(info)
+    launches = launcher(kernel.solution.family).launches(kernel, call, cast(Device, recorder))
+    return [Recorded(one, list(_holes(one.arguments, scalar_code(kernel.problem), recorder))) for one in launches]
 
 
 def scalar_code(problem: ProblemType) -> str:
@@ -92,11 +92,11 @@ def _split(address: int) -> tuple[int, int]:
     return top - MARK, addend
 
 
-def _holes(arguments: bytes, code: str, planner: _Planner) -> Iterator[Hole]:
+def _holes(arguments: bytes, code: str, recorder: _Recorder) -> Iterator[Hole]:
     for offset in range(0, len(arguments) - 7, 8):
         operand, addend = _split(*struct.unpack_from("=Q", arguments, offset))
         if operand == MAP:
-            address, tensor_map = planner.maps[addend]
+            address, tensor_map = recorder.maps[addend]
             yield Hole(offset, *_split(address), tensor_map)
         elif 0 <= operand < MAP:
             yield Hole(offset, operand, addend)

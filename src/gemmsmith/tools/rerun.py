@@ -18,9 +18,7 @@ from gemmsmith.formats.spelling import nearest
 from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import FINAL
 from gemmsmith.pipeline.planning.plan import Plan
-from gemmsmith.pipeline.planning.step_settings import (
-    Finished,
-)
+from gemmsmith.pipeline.planning.step_settings import Finished
 from gemmsmith.pipeline.steps.step import Step, finished_chain
 from gemmsmith.search.winners import FAULTS
 from gemmsmith.tools.verify import Method, choose_venue, verify_kernels

@@ -22,7 +22,7 @@ XF32_BITS = 0xFFFFE000  # ten bits of the significand are kept
 Decoder = Callable[[np.ndarray], np.ndarray]
 
 
-class Layout(NamedTuple):
+class Blocks(NamedTuple):
     """Blocks of side x side results, each a sum over `depth` products."""
 
     side: int
@@ -98,15 +98,15 @@ def multiply(instruction: Instruction) -> Step:
     blocks = d.size * 4 // dtype.itemsize * LANES // side**2
     if dtype.itemsize == 8 and blocks > 1:
         raise UnknownInstructionError("the emulator does not know the layout of several f64 blocks")
-    layout = Layout(side, int(name["k"]), blocks, 1 if dtype.itemsize == 8 else 4)
+    form = Blocks(side, int(name["k"]), blocks, 1 if dtype.itemsize == 8 else 4)
     addend = _accumulator(instruction, instruction.operands[3], dtype)
     sharing = 1 << instruction.number("cbsz")  # this many blocks share the A of one of them
     a_blocks = np.arange(blocks) // sharing * sharing + instruction.number("abid") if sharing > 1 else slice(None)
 
     def step(waves: Waves) -> None:
-        left = layout.factor(decode_a(_gather(waves, a.span)))[:, a_blocks]
-        right = layout.factor(decode_b(_gather(waves, b.span)))
-        product = layout.registers(left @ right.mT).astype(dtype, copy=False)
+        left = form.factor(decode_a(_gather(waves, a.span)))[:, a_blocks]
+        right = form.factor(decode_b(_gather(waves, b.span)))
+        product = form.registers(left @ right.mT).astype(dtype, copy=False)
         np.copyto(waves.vector[d.span], _dwords(product + addend(waves)), where=waves.rows)
 
     return step

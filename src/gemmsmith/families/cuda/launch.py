@@ -24,7 +24,7 @@ LAST_WAVE_PIECES = 4  # cutting the tiles of a last wave any finer costs more in
 PREFETCH_BYTES = 96 << 10  # of each workgroup's operands, which DependentLaunch 2 fetches while it waits
 
 
-class Operand(NamedTuple):
+class Stored(NamedTuple):
     """A or B as it lies in memory: `lines` lines of `length` contiguous elements, in each of `batch` matrices."""
 
     address: int
@@ -42,7 +42,7 @@ class Operand(NamedTuple):
         steps = (self.ld if self.lines > 1 else 0, self.stride if self.batch > 1 else 0)
         return self.address % 16 == 0 and all(step * self.itemsize % 16 == 0 for step in steps)
 
-    def repacked(self, address: int) -> Operand:
+    def repacked(self, address: int) -> Stored:
         ld = _round_up(self.length, 128 // self.itemsize)
         return self._replace(address=address, ld=ld, stride=ld * self.lines)
 
@@ -150,7 +150,7 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
         batches.append(int(operand.batch > 1))
 
     m, n, batch = call.size[:3]
-    d = Operand(call.d, kernel.problem.rows(m), n, batch, call.size.ldd, call.stride_d, 2, False)
+    d = Stored(call.d, kernel.problem.rows(m), n, batch, call.size.ldd, call.stride_d, 2, False)
     by_boxes = d.aligned and d.length % 8 == 0 and is_staged(solution)  # the copy engine writes 16 bytes at a time
     d_maps = [d.tensor_map(gpu, box, 128 * (box[0] == 64)) for box in _store_boxes(kernel) if by_boxes] or [NO_MAP]
     work = schedule(solution, call, device.info.compute_units)
@@ -184,18 +184,18 @@ def _store_boxes(kernel: Kernel) -> list[tuple[int, int]]:
     return [(64, 16), (tail, 16)] if tail else [(64, 16)]
 
 
-def _operands(problem: ProblemType, call: Call) -> tuple[Operand, Operand]:
+def _operands(problem: ProblemType, call: Call) -> tuple[Stored, Stored]:
     m, n, batch, k, _, _, lda, ldb = call.size
 
-    def operand(address: int, extent: int, ld: int, stride: int, k_major: bool) -> Operand:
+    def operand(address: int, extent: int, ld: int, stride: int, k_major: bool) -> Stored:
         length, lines = (k, extent) if k_major else (extent, k)
-        return Operand(address, length, lines, batch if stride else 1, ld, stride, problem.a.bytes, k_major)
+        return Stored(address, length, lines, batch if stride else 1, ld, stride, problem.a.bytes, k_major)
 
     a = operand(call.a, m, lda, call.stride_a, problem.trans_a)
     return a, operand(call.b, n, ldb, call.stride_b, not problem.trans_b)
 
 
-def _repack(kernel: Kernel, operand: Operand, target: int, dependent: bool) -> Launch:
+def _repack(kernel: Kernel, operand: Stored, target: int, dependent: bool) -> Launch:
     code, pitch = kernel.code("repack"), operand.repacked(target).ld * operand.itemsize // 16
     total = pitch * operand.lines * operand.batch
     layout = operand.ld, operand.stride, operand.length, operand.lines, pitch, total

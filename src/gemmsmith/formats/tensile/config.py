@@ -11,7 +11,7 @@ from typing import Any
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.formats.limits import MAX_SHAPES
 from gemmsmith.formats.tensile import config_yaml, parameters
-from gemmsmith.formats.tensile.config_globals import Settings, read_settings
+from gemmsmith.formats.tensile.config_globals import GlobalParameters, read_global_parameters
 from gemmsmith.formats.tensile.config_group import PARAMETER_SECTIONS, Group, GroupReader
 from gemmsmith.formats.tensile.config_yaml import Findings, Node, Origin
 from gemmsmith.formats.tensile.dialect import Dialect
@@ -39,7 +39,7 @@ class LibraryLogic:
 class Config:
     path: Path
     dialect: Dialect
-    settings: Settings
+    settings: GlobalParameters
     groups: tuple[Group, ...]
     benchmark: bool  # whether the section is present, as is `client`
     logic: LibraryLogic | None
@@ -82,7 +82,7 @@ def read_config(
     sections = _sections(root, findings)
     given = sections["GlobalParameters"].mapping() if "GlobalParameters" in sections else {}
     given |= Node(dict(overrides or {}), Origin("--global-parameters")).mapping()
-    settings = read_settings(given, findings)
+    settings = read_global_parameters(given, findings)
     version = given.get("MinimumRequiredVersion")
     dialect = dialect or parameters.guess_dialect(version and version.value, {*_names(root.value), *given})
     reader = GroupReader(dialect, settings, findings, {})

@@ -18,7 +18,7 @@ _WORDS = MappingProxyType({"true": True, "false": False})
 
 
 @dataclass(frozen=True)
-class Settings:
+class GlobalParameters:
     """The global parameters that have an effect. None stands for one that is not given."""
 
     device: int | None = None
@@ -63,7 +63,7 @@ def _count(node: Node) -> int:
     return max(1, node.whole(0, 10_000))
 
 
-# Each honoured name, with its field of Settings and the reader of its value.
+# Each honoured name, with its field of GlobalParameters and the reader of its value.
 HONOURED: Mapping[str, tuple[str, Callable[[Node], Any]]] = MappingProxyType(
     {
         "Device": ("device", Node.whole),
@@ -85,7 +85,7 @@ HONOURED: Mapping[str, tuple[str, Callable[[Node], Any]]] = MappingProxyType(
 )
 
 
-def read_settings(given: Mapping[str, Node], findings: Findings) -> Settings:
+def read_global_parameters(given: Mapping[str, Node], findings: Findings) -> GlobalParameters:
     fields, names = {}, known_names("global")
     for name, node in given.items():
         if name == "MinimumRequiredVersion":
@@ -102,7 +102,7 @@ def read_settings(given: Mapping[str, Node], findings: Findings) -> Settings:
         else:  # as in Tensile, this is never fatal
             hint = f". Did you mean {meant}?" if len(findings.remarks) < 100 and (meant := nearest(name, names)) else ""
             findings.remark(node, f"the global parameter {shown(name)} is unknown, and ignored{hint}")
-    return Settings(**fields)
+    return GlobalParameters(**fields)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

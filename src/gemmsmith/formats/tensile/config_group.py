@@ -14,7 +14,7 @@ from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.formats.tensile import problem_keys
 from gemmsmith.formats.tensile.config_axes import Axis, distinct_axes, known_names, read_axes
-from gemmsmith.formats.tensile.config_globals import Settings
+from gemmsmith.formats.tensile.config_globals import GlobalParameters
 from gemmsmith.formats.tensile.config_yaml import Findings, Node
 from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.tensile.sizes import count_sizes, read_sizes
@@ -67,7 +67,7 @@ class Group:
 @dataclass(frozen=True)
 class GroupReader:
     dialect: Dialect
-    settings: Settings
+    settings: GlobalParameters
     findings: Findings
     refusals: dict[str, tuple[Node, UnsupportedError]]
 

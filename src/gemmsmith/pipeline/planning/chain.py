@@ -19,7 +19,7 @@ class Chain:
     name: str  # of the problem, as its input's dialect spells it
     shapes: list[Shape] = field(default_factory=list)  # searched in the families' own spaces
     groups: list[Group] = field(default_factory=list)  # of Tensile configs, each with its own solutions
-    tensile: config_globals.Settings = field(default_factory=config_globals.Settings)
+    tensile: config_globals.GlobalParameters = field(default_factory=config_globals.GlobalParameters)
     header: LibraryLogic | None = None
     source: str | None = None  # an existing logic file, in place of shapes and groups
     source_digest: str = ""

@@ -16,13 +16,10 @@ from gemmsmith.measure.bench import Bench, over_workspace
 from gemmsmith.measure.timing import SCREEN, Effort
 from gemmsmith.pipeline.locks import hold
 from gemmsmith.pipeline.planning.plan import Machine
-from gemmsmith.pipeline.planning.step_settings import (
-    Searching,
-    Site,
-)
+from gemmsmith.pipeline.planning.step_settings import Searching, Site
 from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.planning.workshop import workshop
 from gemmsmith.pipeline.steps.external.bench import ClientBench
-from gemmsmith.pipeline.steps.external.workshop import workshop
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.search.cost import modelled
 

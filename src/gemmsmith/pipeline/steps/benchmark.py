@@ -13,9 +13,7 @@ from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.measure.timing import FINAL, SCREEN, Effort
-from gemmsmith.pipeline.planning.step_settings import (
-    Searching,
-)
+from gemmsmith.pipeline.planning.step_settings import Searching
 from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.benches import AnyBench, chain_bench
 from gemmsmith.pipeline.steps.earlier import same_device

@@ -12,9 +12,7 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile.client_csv import FAILED, write_client_csv
 from gemmsmith.formats.tensile.problem_keys import problem_name
-from gemmsmith.pipeline.planning.step_settings import (
-    Selecting,
-)
+from gemmsmith.pipeline.planning.step_settings import Selecting
 from gemmsmith.pipeline.steps.fork import REJECTED_COLUMNS
 from gemmsmith.pipeline.steps.kernels import build_failures
 from gemmsmith.pipeline.steps.step import Step

@@ -10,9 +10,7 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.solution import Solution
 from gemmsmith.families import family
 from gemmsmith.formats.own.journal import read_journal
-from gemmsmith.pipeline.planning.step_settings import (
-    Searching,
-)
+from gemmsmith.pipeline.planning.step_settings import Searching
 from gemmsmith.pipeline.steps.step import Step
 
 

@@ -16,12 +16,10 @@ from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
 from gemmsmith.formats.tensile.values import Keys
-from gemmsmith.pipeline.planning.step_settings import (
-    Forking,
-)
+from gemmsmith.pipeline.planning.step_settings import Forking
 from gemmsmith.pipeline.planning.toolchain import Toolchain
+from gemmsmith.pipeline.planning.workshop import workshop
 from gemmsmith.pipeline.steps.external.kernels import external_space
-from gemmsmith.pipeline.steps.external.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space, write_space
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.store import write_table

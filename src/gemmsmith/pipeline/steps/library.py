@@ -18,10 +18,7 @@ from gemmsmith.formats.own.library import read_library
 from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile.logic import Logic, find_logic_files, read_logic
 from gemmsmith.measure.bench import Bench
-from gemmsmith.pipeline.planning.step_settings import (
-    Building,
-    Checking,
-)
+from gemmsmith.pipeline.planning.step_settings import Building, Checking
 from gemmsmith.pipeline.planning.toolchain import Toolchain
 from gemmsmith.pipeline.progress import Progress
 from gemmsmith.pipeline.steps.assembly import assemble_library, time_selected

@@ -12,9 +12,7 @@ from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile import logic as logic_format
 from gemmsmith.formats.tensile.client_csv import read_client_csv
 from gemmsmith.formats.tensile.logic import Logic
-from gemmsmith.pipeline.planning.step_settings import (
-    Sweeping,
-)
+from gemmsmith.pipeline.planning.step_settings import Sweeping
 from gemmsmith.pipeline.steps.external.logic import extended
 from gemmsmith.pipeline.steps.fork import column_names
 from gemmsmith.pipeline.steps.step import Step

@@ -10,9 +10,7 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.logic import read_logic
-from gemmsmith.pipeline.planning.step_settings import (
-    Finished,
-)
+from gemmsmith.pipeline.planning.step_settings import Finished
 from gemmsmith.pipeline.steps.collect import rejections
 from gemmsmith.pipeline.steps.models import read_models, read_sweep, stood_in
 from gemmsmith.pipeline.steps.step import Step

@@ -20,7 +20,7 @@ from gemmsmith.pipeline.planning.chain import Chain
 from gemmsmith.pipeline.planning.plan import Plan, read_plan
 from gemmsmith.pipeline.planning.step_settings import Finished, Forking, Searching, StepSettings, settings_for
 from gemmsmith.pipeline.planning.toolchain import Toolchain
-from gemmsmith.pipeline.steps.external.workshop import workshop
+from gemmsmith.pipeline.planning.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space, read_space
 from gemmsmith.pipeline.store import Packed, read_record
 from gemmsmith.pipeline.tree import OutputTree

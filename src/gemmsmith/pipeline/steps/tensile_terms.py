@@ -13,9 +13,7 @@ from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.tensile.logic import GENERATOR, file_prefix, provenance
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 from gemmsmith.formats.tensile.solution_keys import keys_of_solution
-from gemmsmith.pipeline.planning.step_settings import (
-    Selecting,
-)
+from gemmsmith.pipeline.planning.step_settings import Selecting
 from gemmsmith.pipeline.steps.step import Step
 
 

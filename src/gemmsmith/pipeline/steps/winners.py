@@ -14,9 +14,7 @@ from gemmsmith.formats.tensile.config import LibraryLogic
 from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.tensile.logic import Row, new_logic, write_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
-from gemmsmith.pipeline.planning.step_settings import (
-    Selecting,
-)
+from gemmsmith.pipeline.planning.step_settings import Selecting
 from gemmsmith.pipeline.steps.external.logic import THEIR_KERNELS, candidates_of
 from gemmsmith.pipeline.steps.step import Chosen, Step
 from gemmsmith.pipeline.steps.tensile_terms import (

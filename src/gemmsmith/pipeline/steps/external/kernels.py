@@ -14,7 +14,7 @@ from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.external import Workshop, external
 from gemmsmith.pipeline.planning.step_settings import Compiling, Forking, Searching
-from gemmsmith.pipeline.steps.external.workshop import workshop
+from gemmsmith.pipeline.planning.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space
 from gemmsmith.pipeline.steps.step import Compiled, Generated, Step
 from gemmsmith.pipeline.steps.task import make_task
