@@ -156,7 +156,7 @@ def test_the_row_that_the_error_names_serves_the_call(library, tmp_path, activat
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"x": [1.0]}, "x is a list"),
+        ({"x": [1.0]}, "x is (a list|neither)"),
         ({"x": np.ones(())}, r"x has the shape \(\)"),
         ({"x": np.ones((3, 5))}, r"w is \[out, in\]"),
         ({"x": np.ones((3, 4), "f")}, "x holds f32, and w f64"),

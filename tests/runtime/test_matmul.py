@@ -163,7 +163,7 @@ def test_a_matrix_times_a_vector_takes_a_bias_for_its_rows(library):
     ("arguments", "message"),
     [
         ({"b": np.ones((4, 3))}, r"cannot multiply \(3, 3\) by \(4, 3\)"),
-        ({"a": [[1.0]]}, "a is a list"),
+        ({"a": [[1.0]]}, "a is (a list|neither)"),
         ({"b": 2.0}, "b is a float"),
         ({"out": np.ones((3, 4))}, "out has the shape"),
         ({"out": np.broadcast_to(1.0, (3, 3))}, "read-only"),

@@ -143,7 +143,7 @@ _require_plugin._dynamo_marked_constant = True  # type: ignore[attr-defined]  # 
 @cache
 def _import_plugin(name: str) -> None:
     if "torch" not in sys.modules:
-        raise InputError(f"{name} is no array", "Pass a numpy array or a torch tensor.")
+        raise InputError(f"{name} is neither a numpy array nor a torch tensor", "Pass one of them.")
     import_module(TENSOR_PLUGIN)
 
 

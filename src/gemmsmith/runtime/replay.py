@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from operator import itemgetter
+from struct import Struct
 from typing import Any, cast
 
 from gemmsmith.core.errors import DeviceError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.devices.base import Device, Launch, Native, words_of
+from gemmsmith.devices.host import HostDevice, objects, require_success
 from gemmsmith.families import launcher
 from gemmsmith.runtime.recording import MARK, MARK_SHIFT
 
@@ -21,7 +24,7 @@ ANY_ADDRESS = 1 << 40  # for a tensor map, whose encoding reads no memory
 REMEMBERED_ADDRESSES = 512
 REMEMBERED_MAPS = 256  # a weight's serves every count of tokens, and layers share those of their inputs and results
 
-Start = Callable[[int, Sequence[int]], None]  # takes a stream and the addresses
+Start = Callable[[int, tuple[int, ...]], None]  # takes a stream and the addresses
 Holes = tuple[tuple[int, int, int], ...]  # a word of the arguments, the address that goes there, and what is added
 
 
@@ -49,6 +52,8 @@ class Replayer:
                 filled = [_filled(launch, own, addresses) for launch, own in zip(marked, holes, strict=True)]
                 self._trusted[pattern] = filled == [*launches(addresses)]
             if self._trusted[pattern]:
+                if isinstance(self._device, HostDevice) and len(marked) == 1 and not any(hole[2] for hole in holes[0]):
+                    return _by_value(marked[0], holes[0], len(addresses))
                 return _by_filling(cast(Native, self._device), marked, holes)
         return _by_address(self._device, launches)
 
@@ -102,6 +107,27 @@ def _by_filling(device: Native, marked: Sequence[Launch], holes: Sequence[Holes]
                 words[at] = addresses[index] + addend if addend else addresses[index]
             launch(stream)
         idle.append(steps)
+
+    return start
+
+
+def _by_value(launch: Launch, holes: Holes, count: int) -> Start:
+    """The host's driver takes its arguments as one string, and joining a new one is quicker than filling one in."""
+    entry = getattr(objects().load(launch.code), launch.code.symbol)
+    layout, order, fixed, end = "", [], [], 0
+    for at, index, _ in (*holes, (len(launch.arguments), None, 0)):
+        if between := launch.arguments[end : 8 * at]:
+            layout += f"{len(between)}s"
+            order.append(count + len(fixed))
+            fixed.append(between)
+        if index is not None:
+            layout, end = f"{layout}Q", 8 * at + 8
+            order.append(index)
+    pack, pick, rest = Struct(layout).pack, itemgetter(*order), tuple(fixed)
+
+    def start(stream: int, addresses: tuple[int, ...]) -> None:
+        if failed := entry(pack(*pick(addresses + rest))):
+            require_success(failed)
 
     return start
 

@@ -93,7 +93,7 @@ class Route:
         if new_workspace:
             workspace = new_workspace()  # from the arrays' own allocator, which knows streams, threads and graphs
             addresses += arrays.address(workspace) + 255 & -256, arrays.counters(stream)
-        start(stream, addresses)
+        start(stream, tuple(addresses))
 
     def shortcut(self, names: tuple[str, str, str, str], beta: int) -> Callable[..., Any]:
         """A function of these four operands and `out`, each None where the route has none, that returns the result.
