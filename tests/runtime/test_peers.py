@@ -146,7 +146,7 @@ def test_the_leading_figure_is_without_dependent_launch(library, monkeypatch):
 def test_a_race_ends_with_its_seconds_and_names_what_it_did_not_reach(library, monkeypatch):
     lib, clock = library(PLAIN), [0.0]
     monkeypatch.setattr(host, "ROUNDS", 11)
-    monkeypatch.setattr(host, "_await_quiet", lambda: clock.append(0.5))
+    monkeypatch.setattr(host, "await_quiet", lambda: clock.append(0.5))
     monkeypatch.setattr(time, "monotonic", lambda: clock.append(1e-3) or sum(clock))
     notes = [row["note"] for row in raced(lib, *[SHAPE] * 5, seconds=9.5)["shapes"]]
     assert notes == ["", "", "", compare.UNREACHED, compare.UNREACHED]

@@ -88,7 +88,7 @@ def contest(
             if started + last_round > (deadline if done < FEWEST_ROUNDS else wanted_by):
                 break
             for name in order.sample(list(calls), len(calls)):
-                _await_quiet()
+                await_quiet()
                 if call <= LONG_CALL:
                     _seconds(calls[name], turns, math.ceil(repeats / 2))
                 samples[name].append(_seconds(calls[name], turns, repeats))
@@ -123,7 +123,7 @@ def _seconds(calls: Sequence[Callable[[], Any]], turns: Iterator[int], repeats: 
     return (time.perf_counter() - start) / repeats
 
 
-def _await_quiet() -> None:
+def await_quiet() -> None:
     """Returns once this process's other threads have stopped spinning. It stays busy, so its core stays awake."""
     deadline = time.perf_counter() + LONGEST_WAIT
     while (start := time.perf_counter()) < deadline:
