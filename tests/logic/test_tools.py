@@ -179,3 +179,16 @@ def test_one_pair_that_cannot_be_merged_leaves_the_folder_as_it_was(logic, say, 
     logic("a/2.yaml", A, "GridBased"), logic("b/1.yaml", B), logic("b/2.yaml", B, "GridBased", Timing.MODELLED)
     assert "nothing was written" in say("merge", tmp_path / "a", tmp_path / "b", tmp_path / "a", status=2)
     assert (tmp_path / "a/1.yaml").read_bytes() == before
+
+
+def test_merge_keeps_both_files_intervals_and_select_follows_them(logic, say, tmp_path):
+    def ranged(name, tile, first, last):
+        keys = {tile: {"KernelFamily": "triton", "Intervals": [[100, first, last, 1, 100]]}}
+        return logic(name, {(100, 1000, 1, 100): (tile, tile)}, keys=keys)
+
+    merged = tmp_path / "merged.yaml"
+    said = say("merge", ranged("a.yaml", 16, 10, 20), ranged("b.yaml", 32, 1, 30), merged)
+    picks = [json.loads(say("select", merged, 100, n, 100, "--json")) for n in (9, 10, 20, 21, 1000)]
+    assert [pick["name"] for pick in picks] == ["t32", "t16", "t16", "t32", "t32"]
+    assert [pick["match"] for pick in picks] == ["interval"] * 4 + ["exact"]
+    assert "that of the first is kept" in said

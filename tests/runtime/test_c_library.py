@@ -139,3 +139,11 @@ def test_the_manual_has_each_function_and_status():
     header, manual = (ROOT / "kernels/dispatch/api.h").read_text(), (ROOT / "docs/c.md").read_text()
     assert set(re.findall(r"`(gemmsmith_\w+)\(", manual)) == set(re.findall(r"(gemmsmith_\w+)\(", header))
     assert set(re.findall(r"^    (GEMMSMITH_\w+)", header, re.MULTILINE)) <= set(re.findall(r"`(\w+)`", manual))
+
+
+def test_an_interval_picks_its_kernel(tmp_path, tables):
+    plain, other = tables[64].kernels[0], replace(tables[64].kernels[0], solution=tables[96].kernels[0].solution)
+    models = {"Intervals": [[2, 1, 4, 1, 2], [5, 2, 4, 1, 2]]}, {}
+    folder = build_library(tmp_path, [replace(tables[64], kernels=(other, plain), models=models)])
+    found = [run(folder / "a.out", folder, "", "s", "T", m, "0") for m in "25"]
+    assert found == [f"11 {kernel.solution.name}" for kernel in (other, plain)]

@@ -135,3 +135,13 @@ def test_loading_imports_nothing_heavy(tmp_path, table):
     assert not {"snakemake", "pandas", "triton", "torch", "gemmsmith.families.host.source"} & set(
         modules.stdout.split()
     )
+
+
+def test_a_row_comes_before_an_interval_and_that_before_a_guess(library, table):
+    own = table(PROBLEM, [{"Multiple": 1}, {"Multiple": 2}], [Row((64, 20, 1, 64), 1, 1.0)])
+    lib = library(replace(own, models=({"Intervals": [[64, 10, 30, 1, 64]]}, {}, {})))
+    sizes = [Size(64, n, 1, 64) for n in (8, 10, 20, 30, 32)]
+    chosen = [lib.select(PROBLEM, nominal_call(PROBLEM, size)).solution.option("Multiple") for size in sizes]
+    assert chosen == [2, 1, 2, 1, 2]
+    assert [lib.tuned(PROBLEM, size) for size in sizes] == [False, True, True, True, False]
+    assert [(one.first, one.last) for one in lib.intervals(PROBLEM, 64, 64)] == [(10, 30)]
