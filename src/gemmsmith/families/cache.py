@@ -13,8 +13,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 from gemmsmith.core.errors import CompileError, CompilerLost
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject, Kernel
@@ -59,6 +57,8 @@ class KernelCache:
             return found
         entry = self._entry(source)
         entry.parent.mkdir(parents=True, exist_ok=True)
+        from filelock import FileLock  # most jobs compile nothing, and start faster without it
+
         with FileLock(entry.with_suffix(".lock")):
             found = self.lookup(source)
             return self._store(source, entry) if found is None else found

@@ -10,9 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
-
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats import yaml_io
 from gemmsmith.formats.spelling import nearest
@@ -37,9 +34,9 @@ class Origin:
             return "/".join(map(str, route)) if route and isinstance(self.file, Path) else None
         line = node.start_mark.line
         for step in route:
-            if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+            if node.id == "sequence" and isinstance(step, int) and step < len(node.value):
                 mark = node = node.value[step]
-            elif isinstance(node, MappingNode) and (pairs := [pair for pair in node.value if pair[0].value == step]):
+            elif node.id == "mapping" and (pairs := [pair for pair in node.value if pair[0].value == step]):
                 mark, node = pairs[-1]
             else:
                 break
@@ -48,6 +45,8 @@ class Origin:
 
     @cached_property
     def _tree(self) -> Any:
+        from ruamel.yaml import YAML, YAMLError  # only a complaint needs it
+
         if not isinstance(self.file, Path) or len(text := read_text(self.file)) > _LOCATED_CHARACTERS:
             return None
         try:

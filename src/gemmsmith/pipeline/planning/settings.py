@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
@@ -18,7 +18,9 @@ from gemmsmith.formats.spelling import nearest
 from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.workloads.projections import spans_of, spelt
 from gemmsmith.formats.workloads.words import data_type
-from gemmsmith.formats.workloads.workload import Reading
+
+if TYPE_CHECKING:
+    from gemmsmith.formats.workloads.workload import Reading
 
 PATHS = ("sizes", "logic", "benchmark_csv", "cache", "client_lock", "tensile", "tensile_logic", "retune")
 PROGRAMS = ("c_compiler", "prebuilt_client")
@@ -91,6 +93,8 @@ class Settings:
         return (self.quicktune or {}).get("engine") == "hipblaslt"
 
     def reading(self, arch: str = "") -> Reading:
+        from gemmsmith.formats.workloads.workload import Reading  # jobs start faster without the readers
+
         dtype = DataType.named(self.dtype) if self.dtype else None
         return Reading(self.order, self.tokens, self.tensor_parallel, dtype, packed=arch == "host")
 
