@@ -9,6 +9,8 @@ from contextlib import suppress
 import pytest
 from support.commands import GEMMSMITH, ROOT, environment, gemmsmith, jobs, snakemake
 
+from gemmsmith.cli.main import main
+from gemmsmith.cli.tune import NO_EFFECT
 from gemmsmith.pipeline.progress import last_progress
 from gemmsmith.pipeline.run.forecast import Forecast, Job
 
@@ -53,6 +55,15 @@ def test_on_a_terminal_the_display_is_one_line_and_leaves_a_jobs_error_standing(
 def test_verbose_shows_snakemakes_own_output(tmp_path):
     said = gemmsmith("tune", SHAPES, tmp_path, "--arch", "host", "--c-compiler", "no-such-cc", "-v", status=1)
     assert jobs(said) == {("validate_toolchain", "")}
+
+
+def test_flags_with_no_effect_have_a_help_of_their_own(capsys):
+    listed = []
+    for word in ("--help", "--help-tensile"):
+        with pytest.raises(SystemExit, match="0"):
+            main(["tune", word])
+        listed.append(set(capsys.readouterr().out.split()) & set(NO_EFFECT))
+    assert listed == [set(), set(NO_EFFECT)]
 
 
 def test_the_time_left_follows_from_the_jobs_seen_and_from_a_jobs_own_count(tmp_path):

@@ -34,6 +34,18 @@ _SWITCHES = ("--short-names", "--no-merge-files")
 _CODE_OBJECT_VERSIONS = MappingProxyType({"default": None, "4": 4, "v4": 4, "5": 5, "v5": 5})
 
 
+class _ListHidden(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        meanings = {
+            "--alternate-format": "asserts a config's format, which is recognised without it",
+            "--debug": "as --verbose, with Snakemake's debug output",
+            "--version": "as `gemmsmith --version`",
+            **{flag: f"no effect: {reason}" for flag, reason in NO_EFFECT.items()},
+        }
+        print("\n".join(f"{flag:20}{meaning}" for flag, meaning in meanings.items()))
+        parser.exit()
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input", type=Path, help="a shape CSV, GEMM log, model's config.json or Tensile config, or a folder"
@@ -55,7 +67,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     meaning = "logic files whose solutions compete (default: those of that hipBLASLt checkout)"
     own.add_argument("--tensile-logic", type=Path, metavar="DIR", help=meaning)
     tensile = parser.add_argument_group("Tensile's flags")
-    tensile.add_argument("--alternate-format", action="store_true", help="a base config, and perhaps a size list")
     tensile.add_argument("--no-cache", action="store_true", help="compile and measure everything again")
     tensile.add_argument("--device", "-d", help="a GPU's ordinal, or several with commas")
     tensile.add_argument("--code-object-version", type=str.lower, choices=_CODE_OBJECT_VERSIONS, help="for gfx")
@@ -63,12 +74,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tensile.add_argument("--library-format", choices=("yaml", "msgpack"))
     tensile.add_argument("--client-lock", type=Path, metavar="FILE", help="locked around every benchmark")
     tensile.add_argument("--global-parameters", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
-    tensile.add_argument("--debug", action="store_true", help="as --verbose, with Snakemake's debug output")
-    tensile.add_argument("--version", action="version", version=f"gemmsmith {__version__}")
-    for flag, reason in NO_EFFECT.items():
+    tensile.add_argument("--help-tensile", action=_ListHidden, nargs=0, help="list those that are only accepted")
+    tensile.add_argument("--alternate-format", action="store_true", help=argparse.SUPPRESS)
+    tensile.add_argument("--debug", action="store_true", help=argparse.SUPPRESS)
+    tensile.add_argument("--version", action="version", version=f"gemmsmith {__version__}", help=argparse.SUPPRESS)
+    for flag in NO_EFFECT:
         names = (flag, "-p") if flag == "--platform" else (flag,)
         action = "store_true" if flag in _SWITCHES else "store"
-        tensile.add_argument(*names, action=action, default=None, help=f"no effect: {reason}")
+        tensile.add_argument(*names, action=action, default=None, help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
