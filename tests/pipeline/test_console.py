@@ -46,10 +46,10 @@ def test_on_a_terminal_the_display_is_one_line_and_leaves_a_jobs_error_standing(
     assert process.returncode == 1
     assert re.search(rb"0/\d+ jobs", shown)
     standing = [line.rpartition(b"\r")[2] for line in shown.split(b"\r\n")]
-    error, failure = (line.decode() for line in standing if b"gemmsmith:" in line)
+    *_, error, failure = (line.decode() for line in standing if b"gemmsmith:" in line)
     assert "'no-such-cc' was not found" in error
     assert "the job `validate toolchain host` failed: see" in failure
-    assert len(standing) <= 4
+    assert shown.count(b"\x1b[1A") == 1  # up, to erase the display at the end
 
 
 def test_verbose_shows_snakemakes_own_output(tmp_path):
