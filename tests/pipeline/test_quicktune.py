@@ -7,6 +7,9 @@ import sys
 import pytest
 from support.commands import gemmsmith, table
 
+from gemmsmith.formats.hipblaslt.bench_command import Command
+from gemmsmith.peers.hipblaslt_bench import can_swizzle
+
 # M picks what happens. The recorded block has `us` in the middle of its columns.
 BENCH = """
 import json, os, pathlib, sys
@@ -17,6 +20,8 @@ value = lambda flag: words[words.index(flag) + 1] if flag in words else None
 m, searching = value("-m"), value("--requested_solution") not in (None, "1")
 if m == "5" and "--aux_type" in words:
     sys.exit("unrecognised option '--aux_type'")
+if "--scaleD" in words and value("--scaleD") != "1":
+    sys.exit("Invalid value for --scaleD")
 if m == "4" or (m == "3" and searching) or (m == "6" and not searching):
     sys.exit("NO solution found!")
 times = {"11": 20.0, "22": 25.0 if m == "2" and not searching else 16.0}
@@ -29,7 +34,7 @@ for at, index in enumerate(indices + indices[1:]):
     print(f"    --Solution index: {index}\\n    --kernel name:    Cijk_{index}")
 """
 LINE = "hipblaslt-bench -m {} -n {side} -k {side} --transA {trans} --transB N --a_type f16_r --b_type f16_r {more}\n"
-OWN = "--algo_method index --solution_index 7 --iters 3 --rotating 1"
+OWN = "--scaleC --scaleD --algo_method index --solution_index 7 --iters 3 --rotating 1"
 LOG = [
     *[LINE.format(1, side=64, trans="T", more=OWN)] * 3,
     LINE.format(2, side=65536, trans="N", more=""),
@@ -47,6 +52,7 @@ def quicktune(tmp_path_factory, corpus):
     (folder / "app.log").write_text("".join(LOG))
     variables = {
         "PATH": f"{folder}:{os.environ['PATH']}",
+        "HIPBLASLT_TUNING_USER_MAX_WORKSPACE": 4096,
         "RECORDED": corpus / "logs/hipblaslt-bench-readme.stdout.txt",
     }
 
@@ -86,8 +92,10 @@ def test_each_problem_gets_its_status_and_the_saving_is_weighted(quicktune):
 def test_the_bench_is_given_the_documented_options(quicktune):
     folder = quicktune[0]
     baseline, search, *again = calls(folder, 1)
-    tail = "--cold_iters 200 --iters 100 --rotating 512 --flush --print_kernel_info"
-    assert baseline.endswith(f"--b_type f16_r --algo_method heuristic --requested_solution 1 {tail}")
+    tail = "--cold_iters 200 --iters 100 --rotating 512 --flush --print_kernel_info --workspace 4096"
+    assert baseline.endswith(
+        f"--b_type f16_r --scaleC 1 --scaleD 1 --algo_method heuristic --requested_solution 1 {tail}"
+    )
     assert search.endswith(f"--requested_solution 128 --skip_slow_solution_ratio 0.8 --swizzleA {tail}")
     assert [("--solution_index 22" in call, "--swizzleA" in call) for call in again] == [(False,) * 2, (True,) * 2] * 3
     assert "--cold_iters 50 --iters 20" in calls(folder, 2)[1]
@@ -103,6 +111,20 @@ def test_the_override_file_holds_only_faster_winners(quicktune):
     entries = [dict(zip(*(line.strip().split(",") for line in lines[at : at + 2]), strict=True)) for at in (0, 2)]
     assert (version, len(lines)) == ("Git Version: abc123", 4)
     assert [(entry["m"], entry["solution_index"]) for entry in entries] == [("1", "22"), ("5", "22")]
+
+
+def test_an_entry_has_the_cells_that_rocm_6_4_reads_by_position(quicktune):
+    cells = (quicktune[0] / "out/tuning.txt").read_text().splitlines()[2].strip().split(",")
+    assert len(cells) == 37
+    assert all(cells)
+    assert [cells[at] for at in (0, 1, 3, 4, 17, 19, 21, 34)] == ["N", "N", "1", "1", "f32_r", "f32_r", "f32_r", "22"]
+
+
+@pytest.mark.parametrize(
+    ("words", "able"), [("T N bf16_r", True), ("T N f8_fnuz_r", True), ("T T f16_r", False), ("T N f32_r", False)]
+)
+def test_only_what_the_bench_can_swizzle_is_swizzled(words, able):
+    assert can_swizzle(Command(tuple(zip(("--transA", "--transB", "--a_type"), words.split(), strict=True)))) == able
 
 
 def test_a_longer_log_times_only_its_new_problem(quicktune):

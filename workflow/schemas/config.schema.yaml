@@ -70,6 +70,7 @@ properties:
       cold_iters: { type: integer, minimum: 0 }
       iters: { type: integer, minimum: 1 }
       swizzleA: { type: boolean }
+      workspace: { type: integer, minimum: 0 }
       timeout: { type: number, exclusiveMinimum: 0 }
     description: >-
       an engine (gemmsmith or hipblaslt), with perhaps requested_solution (-1, or from 1), cold_iters (from 0),

@@ -17,6 +17,7 @@ from gemmsmith.formats.workloads.call_fields import size_from
 
 LEAST_ITERATIONS = 20  # when a solution is timed again
 
+_SWIZZLED_TYPES = ("f16_r", "bf16_r", "f8_r", "f8_fnuz_r")
 # Left in the environment, these would change the baseline, or append to the user's own log and tuning file.
 _UNSET = ("HIPBLASLT_TUNING_", "HIPBLASLT_LOG_")
 
@@ -28,6 +29,7 @@ class Options:
     iters: int | None = None
     swizzleA: bool = False
     device: int | None = None
+    workspace: int | None = None  # bytes, for the problems whose log line names none
 
 
 @dataclass
@@ -55,7 +57,10 @@ def iterations(command: Command, options: Options) -> tuple[int, int]:
 
 
 def can_swizzle(command: Command) -> bool:
-    return command.fields.get("transa", "N").upper() == "T"
+    """The bench refuses to run any other problem with --swizzleA."""
+    fields = command.fields
+    transposes = "".join(fields.get(name, "N") for name in ("transa", "transb"))
+    return transposes.upper() == "TN" and (fields.get("atype") or fields.get("dtype", "f16_r")) in _SWIZZLED_TYPES
 
 
 @dataclass
@@ -77,7 +82,7 @@ class Runner:
         if best := output.best():
             attempt.entry, attempt.version = output.override_entry(best), output.version
             own = parse_output(stream_lines(written)) if written.exists() else Output()
-            for result in own.results:  # the bench's own entry has columns that it does not print
+            for result in own.results:  # a release that writes a header also reads by it, and may want more columns
                 if result.index == best.index:
                     attempt.entry, attempt.version = result.columns, own.version
         return attempt
@@ -93,6 +98,8 @@ class Runner:
         words = [PROGRAM, *self.command.words, *more, "--cold_iters", str(cold), "--iters", str(max(timed, least))]
         words += ["--rotating", "512", "--flush", "--print_kernel_info"]
         words += [] if self.options.device is None else ["--device", str(self.options.device)]
+        if self.options.workspace is not None and "workspace" not in self.command.fields:
+            words += ["--workspace", str(self.options.workspace)]
         transcript = self.folder / f"{name}.log"
         fault = _execute(words, variables, self.timeout, transcript)
         lines = list(stream_lines(transcript))

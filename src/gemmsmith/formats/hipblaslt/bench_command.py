@@ -26,6 +26,7 @@ _NOT_THE_PROBLEM = frozenset(
     )
 )
 _PLAIN_VALUE = re.compile(r"[\w.+,-]*", re.ASCII)
+_LOGGED_BARE = ("--scaleC", "--scaleD")  # the library logs them with no value, and the bench needs one
 _KEPT_FIELDS = ("alpha", "beta", "stride_a", "stride_b", "stride_c", "stride_d")
 
 
@@ -78,10 +79,11 @@ def command_for(problem: ProblemType, case: Case) -> Command:
         "--activation_type": case.activation.name.lower() if case.activation else None,
         "--aux_type": problem.aux and _type(problem.aux),
         **{"--scaleA": scale, "--scaleB": scale},
+        **dict.fromkeys(_LOGGED_BARE, 1 if problem.scale_cd else None),
     }
     flags = {
         **{"--bias_vector": case.bias_type, "--scaleAlpha_vector": problem.alpha_vector},
-        **{"--scaleD": problem.scale_cd, "--use_e": problem.aux, "--amaxD": problem.amax},
+        **{"--use_e": problem.aux, "--amaxD": problem.amax},
     }
     valued = [(name, str(value)) for name, value in options.items() if value is not None]
     return Command((*valued, *((name, "") for name, wanted in flags.items() if wanted)))
@@ -108,6 +110,7 @@ def _logged(text: str, fields: Fields) -> Command:
     if text.startswith(PROGRAM):
         size_from(fields)
         options = [pair for pair in command_options(text) if field_name(pair[0]) not in _NOT_THE_PROBLEM]
+        options = [(name, value or "1" * (name in _LOGGED_BARE)) for name, value in options]
     else:
         kept = {f"--{name}": fields[field_name(name)] for name in _KEPT_FIELDS if fields.get(field_name(name))}
         options = list((dict(command_for(*call_from(fields, DataType.F32)).options) | kept).items())

@@ -12,6 +12,13 @@ from gemmsmith.formats.workloads.logs.results import header_in, paired
 _DETAIL = re.compile(r"--(Solution index|kernel name):\s*(\S+)")
 _VERSION = re.compile(r"git version:\s*(\S+)", re.IGNORECASE)
 _ARCH = re.compile(r"Device ID \d+ *:.* (gfx\S+)")
+# ROCm 6.4 reads an entry by position, and only if it has these 37 cells. Later releases read one by its header.
+_POSITIONAL = (
+    *("transA", "transB", "grouped_gemm", "batch_count", "m", "n", "k", "alpha", "lda", "stride_a", "beta", "ldb"),
+    *("stride_b", "ldc", "stride_c", "ldd", "stride_d", "a_type", "b_type", "c_type", "d_type", "compute_type"),
+    *("scaleA", "scaleB", "scaleC", "scaleD", "amaxD", "activation_type", "bias_vector", "bias_type"),
+    *("rotating_buffer", "hipblaslt-Gflops", "hipblaslt-GB/s", "us", "solution_index", "gcnArchName", "CUs"),
+)
 
 
 @dataclass
@@ -50,10 +57,9 @@ class Output:
         return min(usable, key=lambda result: (not result.winner, result.microseconds), default=None)
 
     def override_entry(self, result: Result) -> dict[str, str]:
-        """A result's columns in an override file, as far as the output tells them."""
-        more = {"solution_index": str(result.index), "gcnArchName": self.arch}
-        more["kernel_name"] = result.details.get("kernel name", "")
-        return result.columns | {name: value for name, value in more.items() if value}
+        """A result as an entry that every release reads. A cell that the output does not tell is 0."""
+        known = result.columns | {"solution_index": str(result.index), "gcnArchName": self.arch}
+        return {name: known.get(name) or "0" for name in _POSITIONAL}
 
 
 def parse_output(lines: Iterable[str]) -> Output:

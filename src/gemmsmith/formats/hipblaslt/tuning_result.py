@@ -18,7 +18,7 @@ PARSE_ERROR = "PARSE_ERROR"
 _COLUMNS = (
     *("m", "n", "k", "lda", "ldb", "ldc", "ldd", "a_type", "b_type", "c_type", "d_type", "count"),
     *("baseline_latency(us)", "baseline_solution_idx", "tuned_latency(us)", "tuned_solution_idx", "baseline/tuned"),
-    *("status", "transA", "transB", "batch_count", "timing", "note"),
+    *("status", "transA", "transB", "batch_count", "timing", "note", "baseline"),
 )
 
 
@@ -39,6 +39,7 @@ class Row:
     tie: bool = False  # the two differ by no more than their noise
     timing: Timing = Timing.MEASURED
     note: str = ""
+    peer: str = ""  # the library that ran the baseline
 
     @property
     def ratio(self) -> float | None:
@@ -66,6 +67,12 @@ class Row:
         return self.count * ((self.baseline.microseconds or 0) - (self.tuned.microseconds or 0)) if self.faster else 0
 
 
+@dataclass(frozen=True)
+class Results:
+    rows: list[Row]
+    warnings: tuple[str, ...] = ()  # what a reader must know before believing the saving
+
+
 def write_tuning_result(path: Path, rows: Iterable[Row]) -> None:
     write_atomically(path, csv_text([_COLUMNS, *map(_cells, rows)]))
 
@@ -77,7 +84,8 @@ def _cells(row: Row) -> list[object]:
     cells += [f"{100 * row.ratio:.1f}%" if row.ratio else "", row.status]
     cells += [inert(row.fields.get(name, "N")) for name in ("transa", "transb")]
     verdict = "slower than the baseline" if row.slower else "a tie" if row.ratio and not row.faster else ""
-    return [*cells, size_from(row.fields).batch, row.timing, inert("; ".join(filter(None, (verdict, row.note))))]
+    note = "; ".join(filter(None, (verdict, row.note)))
+    return [*cells, size_from(row.fields).batch, row.timing, inert(note), inert(row.peer)]
 
 
 def _problem_cells(fields: Fields) -> list[object]:

@@ -11,7 +11,10 @@ from gemmsmith.pipeline.planning.inputs import Inputs
 from gemmsmith.pipeline.planning.plan import Entry, Outline
 from gemmsmith.pipeline.planning.settings import Settings
 from gemmsmith.pipeline.store import record_text
+from gemmsmith.search.ranges.rounds import as_sizes
 from gemmsmith.search.rounds import split_budget
+
+RACE_SHARE = 0.4  # of quicktune's budget, which is kept for the comparison
 
 
 def make_outline(key: str, settings: Settings, inputs: Inputs) -> Outline:
@@ -53,8 +56,10 @@ def _entry(chain: Chain, settings: Settings, share: float | None) -> Entry:
 def _shares(settings: Settings, chains: dict[str, Chain]) -> dict[str, float | None]:
     if settings.budget is None or settings.logic or not chains:
         return dict.fromkeys(chains, settings.budget and settings.budget / max(len(chains), 1))
-    workloads = [(architecture(chain.arch), chain.workload) for chain in chains.values()]
-    return dict(zip(chains, split_budget(settings.budget, workloads), strict=True))
+    archs = ((architecture(chain.arch), chain) for chain in chains.values())
+    workloads = [(arch, [one for shape in chain.workload for one in as_sizes(shape, arch)]) for arch, chain in archs]
+    budget = settings.budget * (1 - RACE_SHARE if settings.quicktune else 1)
+    return dict(zip(chains, split_budget(budget, workloads), strict=True))
 
 
 def _defaults(inputs: Inputs) -> Record:

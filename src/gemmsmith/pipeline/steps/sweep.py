@@ -41,13 +41,20 @@ from gemmsmith.search.winners import FAULTS, latest
 log = logging.getLogger(__name__)
 
 HOST_M, HOST_N = 512, 256  # a sweep then takes a CPU about a second for each solution
+LAYER_K = (64, 256, 1024)  # of a layer on the host, where no file of Tensile's wants the line
+LAYER_SHARE, LEAST_SECONDS = 0.25, 1.0  # such a sweep with no budget takes this much of the search's time
 ONLY_INTERVALS = "it serves only its intervals, so it is not swept"
 EVERY_SAMPLE = replace(SCREEN, cutoff=math.inf)
 
 
 def cases_of(settings: Sweeping) -> list[Case]:
     m, n = (HOST_M, HOST_N) if settings.arch == "host" else (SWEEP_M, SWEEP_N)
-    return sweep_cases(settings.sweep_m or m, settings.sweep_n or n, settings.sweep_k or SWEEP_K)
+    ks = LAYER_K if _is_host_layer(settings) else SWEEP_K
+    return sweep_cases(settings.sweep_m or m, settings.sweep_n or n, settings.sweep_k or ks)
+
+
+def _is_host_layer(settings: Sweeping) -> bool:
+    return settings.arch == "host" and settings.problem is not None and settings.problem.op != "gemm"
 
 
 def swept_logic(step: Step[Sweeping]) -> Logic:
@@ -108,13 +115,14 @@ def import_summations(step: Step[Sweeping]) -> None:
 def _time(
     step: Step[Sweeping], cases: Sequence[Case], kernels: Sequence[Kernel], unchecked: Sequence[Kernel]
 ) -> tuple[DeviceInfo | None, list[Measurement]]:
-    """No workspace limit applies. A budget does: what the search has left of it. The edge checks ignore it."""
+    """No workspace limit applies, and the edge checks ignore the budget.
+
+    A line needs the first two cases. The quickest of the others follow, so that a deadline costs the fewest.
+    """
     restore(step, [*kernels, *unchecked])
-    allowance = step.settings.share or math.inf
-    if step.settings.share and not step.settings.source:
-        searched = max(sum(one.spent for one in step.history), sum(one.seconds for one in step.timed))
-        spent = searched + sum(one.spent for one in step.ideals)
-        allowance -= spent + step.settings.share * CHECK_SHARE
+    allowance = _allowance(step)
+    if math.isfinite(allowance):
+        cases = [*cases[:2], *sorted(cases[2:], key=lambda case: case.size.flops(step.problem))]
     results, progress = [], Progress(f"{step.settings.stem}: sweep size")
     with chain_bench(step) as bench:
         for done, case in enumerate(cases, 1):
@@ -126,6 +134,17 @@ def _time(
         if isinstance(bench, Bench):
             results += edge_faults(bench, dict.fromkeys(unchecked, cases[0]))
     return bench.info, results
+
+
+def _allowance(step: Step[Sweeping]) -> float:
+    """What the search has left of the budget."""
+    share = step.settings.share
+    if step.settings.source:
+        return share or math.inf
+    searched = max(sum(one.spent for one in step.history), sum(one.seconds for one in step.timed))
+    if share:
+        return share * (1 - CHECK_SHARE) - searched - sum(one.spent for one in step.ideals)
+    return max(LAYER_SHARE * searched, LEAST_SECONDS) if _is_host_layer(step.settings) else math.inf
 
 
 def _cell(step: Step[Sweeping], one: Measurement | None) -> float | None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.kernel import Kernel
 from gemmsmith.core.measurement import Measurement
+from gemmsmith.core.problem import Shape
 from gemmsmith.core.solution import Solution
 from gemmsmith.search.ranges.curves import MOST_TIMINGS, Curves
 from gemmsmith.search.ranges.grid import Grid
@@ -35,6 +37,16 @@ def divide_budget(budget: float, arch: Arch, cases: int, ranges: int) -> tuple[f
         return budget, math.inf
     scale = budget / (cases * SECONDS_A_CASE + ranges * _default_seconds(arch))
     return scale * cases * SECONDS_A_CASE, scale * _default_seconds(arch)
+
+
+def as_sizes(shape: Shape, arch: Arch) -> list[Shape]:
+    """For dividing a budget: a range as the sizes that its default would pay for, spread over it. A size as it is."""
+    if not shape.first_n:
+        return [shape]
+    size, parts = shape.case.size, round(_default_seconds(arch) / SECONDS_A_CASE)
+    counts = np.geomspace(shape.first_n, Grid(shape, arch).counts[-1], parts + 2)[1:-1]
+    cases = (replace(shape.case, size=size._replace(n=round(n))) for n in counts)
+    return [replace(shape, case=case, count=math.ceil(shape.count / parts), first_n=0) for case in cases]
 
 
 def range_seconds(task: Task) -> float:

@@ -16,7 +16,7 @@ from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import noise_of
 from gemmsmith.formats.hipblaslt.bench_command import PROGRAM, Command, read_commands
 from gemmsmith.formats.hipblaslt.bench_output import override_text
-from gemmsmith.formats.hipblaslt.tuning_result import Row
+from gemmsmith.formats.hipblaslt.tuning_result import Results, Row
 from gemmsmith.peers.hipblaslt_bench import Attempt, Options, Runner, can_swizzle
 from gemmsmith.pipeline.planning.inputs import input_files
 from gemmsmith.pipeline.planning.step_settings import (
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 ROUNDS = 3  # of the second timing, in which baseline and winner take turns
 TIMEOUT_SECONDS = 3600
+SWIZZLED = "tuned with A swizzled, which the application must do too"
+BASELINE = "hipBLASLt's first heuristic choice"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Attempts:
         return self.baseline, self.tuned
 
 
-def time_problems(step: Step[Quicktuning]) -> list[Row]:
+def time_problems(step: Step[Quicktuning]) -> Results:
     """Also writes the override file, and the commands that reproduce each run."""
     settings, site = step.settings.config, step.settings.site
     given = {name: value for name, value in (settings.quicktune or {}).items() if name != "engine"}
@@ -70,15 +72,16 @@ def time_problems(step: Step[Quicktuning]) -> list[Row]:
         lines = (line for outcome in outcomes.values() for line in outcome.both[side].commands)
         write_atomically(path, "".join(f"{line}\n" for line in lines))
     _write_override(step.output.override, rows, outcomes)
-    return list(rows.values())
+    return Results(list(rows.values()))
 
 
 def _row(command: Command, count: int, options: Options, baseline: Attempt, tuned: Attempt) -> Row:
     notes = [f"{name}: {one.fault}" for name, one in (("baseline", baseline), ("tuning", tuned)) if one.fault]
-    notes += ["--swizzleA was left out, since transA is not T"] * (options.swizzleA and not can_swizzle(command))
+    if options.swizzleA and "swizzlea" not in command.fields:
+        notes.append(SWIZZLED if can_swizzle(command) else "--swizzleA was left out: it needs TN, and f16, bf16 or f8")
     gap = abs((baseline.side.microseconds or 0) / (tuned.side.microseconds or math.inf) - 1)
     tie = gap <= 2 * math.hypot(noise_of(baseline.samples), noise_of(tuned.samples))
-    return Row(command.fields, count, baseline.side, tuned.side, tie, note="; ".join(notes))
+    return Row(command.fields, count, baseline.side, tuned.side, tie, note="; ".join(notes), peer=BASELINE)
 
 
 def _write_override(path: Path, rows: Mapping[Command, Row], outcomes: Mapping[Command, Attempts]) -> None:

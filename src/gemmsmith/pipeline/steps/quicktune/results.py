@@ -1,4 +1,4 @@
-"""time_problems and write_tuning_result: for each problem of a log, the vendor's default beside the tuned result."""
+"""time_problems and write_tuning_result: for each problem of a log, what ran it beside the tuned result."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from gemmsmith.core.files import write_atomically
 from gemmsmith.core.measurement import Timing
 from gemmsmith.formats.hipblaslt import tuning_result
-from gemmsmith.formats.hipblaslt.tuning_result import Row
+from gemmsmith.formats.hipblaslt.tuning_result import Results, Row
 from gemmsmith.pipeline.planning.step_settings import (
     Quicktuning,
     StepSettings,
@@ -21,17 +21,18 @@ from gemmsmith.pipeline.store import read_record, write_record
 
 def time_problems(step: Step[Quicktuning]) -> None:
     engine = hipblaslt if step.settings.config.drives_bench else ours
-    write_record(step.output.problems, {"rows": engine.time_problems(step)})
+    write_record(step.output.problems, engine.time_problems(step))
 
 
 def read_rows(path: Path) -> list[Row]:
-    return read_record(path, dict[str, list[Row]])["rows"]
+    return read_record(path, Results).rows
 
 
 def write_tuning_result(step: Step[StepSettings]) -> None:
-    rows = read_rows(step.input.problems)
-    tuning_result.write_tuning_result(step.output.table, rows)
-    write_atomically(step.output.savings, "".join(f"{line}\n" for line in _savings(rows)))
+    results = read_record(step.input.problems, Results)
+    tuning_result.write_tuning_result(step.output.table, results.rows)
+    lines = [*_savings(results.rows), *(f"Warning: {text}" for text in results.warnings)]
+    write_atomically(step.output.savings, "".join(f"{line}\n" for line in lines))
 
 
 def _savings(rows: Sequence[Row]) -> Iterator[str]:
@@ -43,6 +44,9 @@ def _savings(rows: Sequence[Row]) -> Iterator[str]:
         yield "The tuned times are MODELLED, so nothing was compared and no saving is known."
     if total := sum(row.count * (row.baseline.microseconds or 0) for row in rows):
         saved = sum(row.saved for row in rows)
+        timed = [row for row in rows if row.baseline.microseconds]
+        peers = " and ".join(dict.fromkeys(row.peer for row in timed))
+        yield f"The baseline is {peers}, timed on {len(timed)} of {len(rows)} problems."
         yield f"Time saved, weighted by count: {saved:,.1f} us of {total:,.1f} us ({saved / total:.1%})."
 
 
