@@ -51,7 +51,7 @@ def test_a_misspelt_parameter_gets_the_nearest_name_with_its_line(tmp_path):
 
 def test_a_dry_run_estimates_and_writes_nothing(tmp_path):
     said = gemmsmith("tune", EXAMPLE, "out", "--arch", "host", "--dry-run", cwd=tmp_path)
-    assert "device seconds" in said
+    assert "Wall time: about" in said
     assert not any(tmp_path.iterdir())
 
 

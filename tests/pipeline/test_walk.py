@@ -25,6 +25,8 @@ def folder(tmp_path_factory, kernel_cache):
     (command,) = re.findall(r"^gemmsmith (quicktune .*)", README, re.MULTILINE)
     said = gemmsmith(*shlex.split(command, comments=True), "--config", f"cache={kernel_cache}", cwd=folder)
     assert "Time saved, weighted by count" in said
+    assert "The baseline is numpy" in said
+    assert all(text in said for text in json.loads((folder / "out/compare.json").read_text())["warnings"])
     return folder
 
 
