@@ -33,6 +33,7 @@ COUNTS = 8  # that are drawn from a range of tokens
 BUSY = 0.15  # the share of our cores that other work may take unremarked
 FEWEST_SAMPLES = 3
 FEWEST_CALLS = 16  # that a race makes, each of them well above the roofline
+GRACE = 2.0  # seconds past the deadline, for a race that has begun to take its fewest samples
 UNREACHED = "the budget ran out before it was raced"
 
 
@@ -141,7 +142,7 @@ def _row(library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by
     try:
         solution = library.select(problem, nominal_call(problem, size, shape.case.reads_c)).solution.name
         if time.monotonic() + FEWEST_CALLS * floor < deadline:
-            found = contest.run(shape, peer, notes, wanted_by, deadline)
+            found = contest.run(shape, peer, notes, wanted_by, deadline + GRACE)
             samples = {name: own for name, own in found.items() if len(own) >= FEWEST_SAMPLES}
     except (UnsupportedError, DeviceError) as error:
         notes.append(str(error))
