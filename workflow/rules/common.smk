@@ -20,11 +20,15 @@ wildcard_constraints:
 
 
 def targets(wildcards):
+    return results(wildcards) + [OUT.removed] * RUN.plan.replaces
+
+
+def results(wildcards):
     plan = RUN.plan
     if plan.chains and plan.settings.builds_only:
         return [OUT.built]
     files = plan.finals + [OUT.report] * bool(plan.chains or plan.settings.quicktune)
-    files += [OUT.library] * plan.outline.wants_library
+    files += [OUT.assembled] * plan.outline.wants_library
     files += [OUT.client_results] * plan.outline.wants_client
     files += [OUT.analysed] * bool(plan.outline.analysed)
     files += [OUT.tuning_result] * bool(plan.settings.quicktune)
@@ -101,7 +105,13 @@ def finals(wildcards):
 
 
 def sweeps(wildcards):
-    return [OUT.chain(path.stem).swept for path in RUN.plan.finals]
+    return [OUT.chain(stem).swept for stem, entry in RUN.plan.chains.items() if entry.wants_logic]
+
+
+def kept(name):
+    """For `params`: a file of each chain that an earlier run made, and that no rule of this one may make."""
+    owners = lambda: ((stem, plan) for plan in RUN.plan.kept for stem in plan.chains if plan.chains[stem].wants_logic)
+    return lambda wildcards: [plan.files(stem)[name] for stem, plan in owners()]
 
 
 def analysis_if_wanted(wildcards):
@@ -113,7 +123,7 @@ def problems_if_wanted(wildcards):
 
 
 def library_if_wanted(wildcards):
-    return [OUT.library] * RUN.plan.outline.wants_library
+    return [OUT.assembled] * RUN.plan.outline.wants_library
 
 
 def timed_archs(wildcards):

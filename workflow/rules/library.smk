@@ -1,5 +1,5 @@
 rule build_library:
-    """The master library and its code objects."""
+    """The master library and its code objects. Its folder is no output, since Snakemake would delete that first."""
     input:
         unpack(settings_files(kinds.Building)),
         finals=finals,
@@ -7,12 +7,15 @@ rule build_library:
         analysed=analysis_if_wanted,
         toolchains=toolchains,
     output:
-        library=directory(OUT.library),
+        listing=OUT.assembled,
     log:
         OUT.log("build_library"),
     params:
         settings=settings(kinds.Building),
+        library=OUT.library,
         library_logic=OUT.library_logic,
+        kept=kept("final"),
+        kept_swept=kept("swept"),
     threads: compile_threads
     conda:
         ENV
@@ -24,7 +27,7 @@ rule check_library:
     """LibraryClient: checks and times each size through the library's selection."""
     input:
         unpack(settings_files(kinds.Checking)),
-        library=OUT.library,
+        assembled=OUT.assembled,
         finals=finals,
         toolchains=toolchains,
     output:
@@ -33,6 +36,7 @@ rule check_library:
         OUT.log("check_library"),
     params:
         settings=settings(kinds.Checking),
+        library=OUT.library,
         library_logic=OUT.library_logic,
         journal=OUT.journal,
     threads: benchmark_threads

@@ -3,7 +3,7 @@ rule time_problems:
     input:
         unpack(settings_files(kinds.Quicktuning)),
         unpack(every_chain),
-        library=library_if_wanted,
+        assembled=library_if_wanted,
     output:
         **BENCH_FILES if RUN.settings.drives_bench else {},
         problems=OUT.timed_problems,
@@ -11,6 +11,7 @@ rule time_problems:
         OUT.log("time_problems"),
     params:
         settings=settings(kinds.Quicktuning),
+        library=OUT.library,
         problems=OUT.problems,
         comparison=OUT.comparison,
     threads: benchmark_threads

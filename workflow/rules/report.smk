@@ -17,3 +17,23 @@ rule report:
         ENV
     script:
         "../scripts/report.py"
+
+
+rule remove_replaced:
+    """What an earlier, different input left goes last, so that a run that fails costs no results."""
+    input:
+        unpack(settings_files(kinds.Replacing)),
+        results=results,
+        analysed=analysis_if_wanted,
+    output:
+        removed=OUT.removed,
+    log:
+        OUT.log("remove_replaced"),
+    params:
+        settings=settings(kinds.Replacing),
+        out=OUT.root,
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/remove_replaced.py"

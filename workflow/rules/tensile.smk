@@ -11,6 +11,7 @@ rule analyse_results:
         benchmark_data=OUT.benchmark_data,
         library_logic=OUT.library_logic,
         final=OUT.final,
+        written=OUT.written,
     localrule: True
     conda:
         ENV
@@ -23,7 +24,7 @@ rule export_results:
     input:
         unpack(settings_files(kinds.Reporting)),
         unpack(every_chain),
-        library=library_if_wanted,
+        assembled=library_if_wanted,
     output:
         listing=OUT.exported,
     log:
@@ -32,8 +33,8 @@ rule export_results:
         settings=settings(kinds.Reporting),
         benchmark_data=OUT.benchmark_data,
         library_logic=OUT.library_logic,
-        library_client=OUT.library_client,
-        ledger=OUT.ledger,
+        library=OUT.library,
+        client_library=OUT.client_library,
     localrule: True
     conda:
         ENV

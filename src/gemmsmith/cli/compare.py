@@ -19,6 +19,7 @@ from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.workload import Reading, open_workload
 from gemmsmith.peers import PEER_NAMES
 from gemmsmith.peers.compare import COUNTS, Row, drawn, race, summary
+from gemmsmith.pipeline import ledger
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.report import write_report
 from gemmsmith.runtime.library import Library, load
@@ -42,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.counts < 1:
         raise InputError(f"--counts is {arguments.counts}", "Give 1 or more.")
     library, tree = load(arguments.out, arguments.arch, arguments.device), OutputTree(arguments.out)
+    if tree.plan.exists():
+        ledger.take(tree, ledger.names(tree, workings=[tree.comparison]))
     shapes = _shapes(library, arguments.shapes or tree.workload, reading_of(arguments), tuned=not arguments.shapes)
     seed = random.randrange(10**6) if arguments.seed is None else arguments.seed
     draw = random.Random(seed)

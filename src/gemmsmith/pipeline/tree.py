@@ -27,13 +27,16 @@ class OutputTree:
         self.state = root / ".state"  # locks, and the fingerprints that rules depend on
         self.built = self.state / "built.txt"  # in place of the summary, when a run stops before timing
         self.exported = self.state / "exported.json"
-        self.ledger = self.state / "ledger.json"  # of the last export, which outlives a failed one
+        self.written = self.state / "written.json"  # every name in this folder that is gemmsmith's
+        self.assembled = self.state / "library.json"
+        self.removed = self.state / "removed.json"
         self.journal = self.state / "journal.jsonl"  # of the library's checks
         self.analysed = self.state / "analysed.json"
         self.timed_problems = self.state / "problems.json"
         self.benchmark_data = root / "2_BenchmarkData"
         self.library_logic = root / "3_LibraryLogic"
         self.library_client = root / "4_LibraryClient"
+        self.client_library = self.library_client / "library"
         self.client_results = self.library_client / "results.csv"
 
     def toolchain(self, arch: str) -> Path:

@@ -36,7 +36,7 @@ def write_report(out: Path) -> Path:
     """The page and the summary again, after a comparison."""
     tree = OutputTree(out)
     plan = read_plan(tree)
-    outcomes = [outcome_of(finished_chain(plan, stem)) for stem in plan.chains]
+    outcomes = [outcome_of(finished_chain(plan, stem)) for stem in plan.owners]
     raced = gains.against_peer(tree.comparison, outcomes)
     write_atomically(tree.summary, summary_text(outcomes, plan.outline.notices, raced, keeps_baseline=False))
     write_atomically(tree.report, render(outcomes, tree.comparison))

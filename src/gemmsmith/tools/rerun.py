@@ -29,9 +29,9 @@ Finding = tuple[str, bool]  # a line to show, and whether it is of a fault
 
 
 def rerun(plan: Plan, name: str, stem: str | None, ordinal: int, keep: Path | None) -> Iterator[Finding]:
-    if stem and stem not in plan.chains:
-        raise InputError(f"the run has no logic file {stem!r}", f"It has {', '.join(plan.chains)}.")
-    chains = (finished_chain(plan, each) for each in ([stem] if stem else plan.chains))
+    if stem and stem not in plan.owners:
+        raise InputError(f"the run has no logic file {stem!r}", f"It has {', '.join(plan.owners)}.")
+    chains = (finished_chain(plan, each) for each in ([stem] if stem else plan.owners))
     steps = [step for step in chains if not step.settings.imports_timings and step.input.space.exists()]
     known = [(step, one) for step in steps for one in step.space.with_fallback]
     found = [(step, one) for step, one in known if name == one.name or name.endswith(f"_{one.name}")]

@@ -17,12 +17,12 @@ from gemmsmith.families import require_launchable
 from gemmsmith.formats.own.library import Master, Table, read_library
 from gemmsmith.formats.tensile.logic import GENERATOR, Logic, read_logic, write_logic
 from gemmsmith.formats.tensile.solution_keys import solution_from_keys
+from gemmsmith.pipeline.ledger import VERIFICATION
 from gemmsmith.pipeline.locks import hold
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.tools.verify import ORDERED, Method, Venue, Verdict, choose_venue, verify_kernels
 
 VERSION = 1
-FILE_NAME = "verification.json"
 
 
 class Outcome(NamedTuple):
@@ -81,7 +81,7 @@ def _describe_kernel(verdict: Verdict) -> dict[str, Any]:
 
 
 def record(master: Master, outcomes: Sequence[Outcome]) -> Path:
-    path, tree = master.folder / FILE_NAME, OutputTree(master.folder.parent)
+    path, tree = master.folder / VERIFICATION, OutputTree(master.folder.parent)
     write_atomically(path, json.dumps(describe(master, outcomes), indent=1) + "\n")
     with hold(tree.state / "run.lock", "a run in this folder to end") if tree.state.is_dir() else nullcontext():
         by_name = {outcome.table.source: outcome for outcome in outcomes}

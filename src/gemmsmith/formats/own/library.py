@@ -21,7 +21,7 @@ from gemmsmith.formats.own.records import Record, code_object_from, plain, probl
 VERSION = 2  # every earlier one is read too
 FILE_NAMES = {"yaml": "TensileLibrary.yaml", "msgpack": "TensileLibrary.dat"}
 CODE_FOLDER = "code"
-REBUILD = "Build the library again with `gemmsmith library` or `gemmsmith tune`."
+REBUILD = "Run the `gemmsmith tune` or `gemmsmith library` command that built the library again."
 
 
 class Row(NamedTuple):
@@ -145,7 +145,12 @@ def _checksum(body: Record) -> str:
     return digest(json.dumps(body, sort_keys=True))
 
 
+def code_files(folder: Path) -> list[Path]:
+    """The files of a library's folder that are named as its code objects are."""
+    return sorted((folder / CODE_FOLDER).glob(f"*.{'[0-9a-f]' * 12}.*"))
+
+
 def _remove_stale(folder: Path, current: Iterable[Path]) -> None:
-    ours = [*(folder / name for name in FILE_NAMES.values()), *(folder / CODE_FOLDER).glob(f"*.{'[0-9a-f]' * 12}.*")]
+    ours = [*(folder / name for name in FILE_NAMES.values()), *code_files(folder)]
     for path in set(ours).difference(current):
         path.unlink(missing_ok=True)

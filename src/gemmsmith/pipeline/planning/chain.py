@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from gemmsmith.core.arch import architecture
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.families.external import Order
 from gemmsmith.formats.tensile import config_globals
 from gemmsmith.formats.tensile.config import LibraryLogic
 from gemmsmith.formats.tensile.config_group import Group
+from gemmsmith.formats.tensile.dialect import Dialect
+from gemmsmith.formats.tensile.logic import file_prefix
 
 
 @dataclass(frozen=True)
@@ -62,3 +65,11 @@ def _joined(one: Shape, other: Shape) -> Shape:
     main, last = max(one, other, key=lambda shape: shape.count), max(one.case.size.n, other.case.size.n)
     case = replace(main.case, size=main.case.size._replace(n=last))
     return replace(main, case=case, count=one.count + other.count, first_n=min(one.first_n, other.first_n))
+
+
+def schedule_name(arch: str, header: LibraryLogic | None, external: Dialect | None) -> str:
+    """It begins a logic file's name, by which the user's own Tensile, if classic, picks its files."""
+    if external:
+        prefix = file_prefix(arch, external)
+        return header.schedule if header and prefix in header.schedule else prefix
+    return header.schedule if header else architecture(arch).codename

@@ -210,7 +210,7 @@ def _chain_of(logic: Logic, path: Path) -> Chain:
 
 def _stem(path: Path, root: Path, taken: Iterable[str], tree: OutputTree, writes: bool) -> str:
     """The path below the input folder, without its suffixes."""
-    relative = path.name if path == root else path.relative_to(root).as_posix()
+    relative = path.name if not root.is_dir() else path.relative_to(root).as_posix()
     stem = re.sub(r"\.ya?ml(\.gz)?$", "", relative, flags=re.IGNORECASE)
     own = (tree.final, tree.library, tree.logs, tree.cache, tree.toolchain("").parent)
     if stem in taken:

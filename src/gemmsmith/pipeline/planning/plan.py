@@ -11,6 +11,7 @@ from gemmsmith.core.arch import DeviceInfo
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.measurement import Timing
 from gemmsmith.formats.own.records import Record
+from gemmsmith.pipeline.ledger import Names
 from gemmsmith.pipeline.planning.settings import Settings
 from gemmsmith.pipeline.store import read_record
 from gemmsmith.pipeline.tree import OutputTree
@@ -65,6 +66,10 @@ class Plan:
     tools: dict[str, str] = field(default_factory=dict)  # the fingerprint of each architecture's compilers
     found: dict[str, str] = field(default_factory=dict)  # digests of the results that the user brought
     stamps: dict[str, str] = field(default_factory=dict)  # the fingerprint of each step's settings
+    origin: str | None = None  # the logic that `summations` was given, of which this run may take a part
+    kept: list[Plan] = field(default_factory=list)  # of earlier runs, each with the chains that this one leaves alone
+    names: Names = field(default_factory=Names)  # what the folder holds of ours after this run
+    replaces: bool = False  # whether an earlier input has left results to remove
 
     @cached_property
     def tree(self) -> OutputTree:
@@ -73,6 +78,12 @@ class Plan:
     @property
     def chains(self) -> dict[str, Entry]:
         return self.outline.chains
+
+    @cached_property
+    def owners(self) -> dict[str, Plan]:
+        """Every chain whose results the folder holds, with the plan that it was made under."""
+        owners = {stem: plan for plan in (self, *self.kept) for stem in plan.chains}
+        return dict(sorted(owners.items())) if self.kept else owners
 
     @property
     def cache(self) -> Path:
@@ -125,5 +136,8 @@ def read_plan(tree: OutputTree) -> Plan:
     """The plan that a run left in a folder, which may have been moved since."""
     if not tree.plan.exists():
         raise InputError("no run has used this folder", "Name the output folder of `gemmsmith tune`.", tree.root)
-    plan = read_record(tree.plan, Plan)
-    return replace(plan, settings=replace(plan.settings, outdir=str(tree.root)))
+    return _moved(read_record(tree.plan, Plan), tree.root)
+
+
+def _moved(plan: Plan, out: Path) -> Plan:
+    return replace(plan, settings=replace(plan.settings, outdir=str(out)), kept=[_moved(one, out) for one in plan.kept])

@@ -133,6 +133,7 @@ class Finished(Sweeping):
 
 @dataclass(frozen=True)
 class Building(StepSettings):
+    all_stems: list[str]
     library_format: str | None
     logic_files: dict[str, str]
     found: dict[str, str]
@@ -167,15 +168,21 @@ class Quicktuning(Rereading):
 @dataclass(frozen=True)
 class Reporting(StepSettings):
     stems: list[str]
+    all_stems: list[str]  # with those that it keeps of earlier runs
     archs: list[str]
     wants_library: bool
     drives_bench: bool
     notices: list[str]
 
 
+@dataclass(frozen=True)
+class Replacing(StepSettings):
+    results: list[str]
+
+
 S = TypeVar("S", bound=StepSettings)
 OF_A_CHAIN = (Forking, Compiling, Searching, Selecting, Sweeping)
-OF_THE_RUN = (StepSettings, Building, Checking, Analysing, Quicktuning, Reporting)
+OF_THE_RUN = (StepSettings, Building, Checking, Analysing, Quicktuning, Reporting, Replacing)
 
 
 def settings_for(kind: type[S], plan: Plan, scope: str = "", chain: Chain | None = None) -> S:
@@ -212,6 +219,8 @@ def _derived(plan: Plan, scope: str, chain: Chain | None) -> dict[str, Any]:
         "site": Site(plan.cache, plan.tree.state, plan.ordinals, config.client_lock, config.cluster, plan.cores),
         "config": config,
         "stems": list(plan.chains),
+        "all_stems": list(plan.owners),
+        "results": sorted(plan.names.results) if not scope else [],
         "dialect": config.tensile_dialect,
         "epoch": plan.epochs["all"],
         "logic_epoch": plan.epochs["logic"],

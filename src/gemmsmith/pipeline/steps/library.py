@@ -18,6 +18,7 @@ from gemmsmith.formats.own.library import read_library
 from gemmsmith.formats.table import inert
 from gemmsmith.formats.tensile.logic import Logic, find_logic_files, read_logic
 from gemmsmith.measure.bench import Bench
+from gemmsmith.pipeline import ledger
 from gemmsmith.pipeline.planning.step_settings import Building, Checking
 from gemmsmith.pipeline.planning.toolchain import Toolchain
 from gemmsmith.pipeline.progress import Progress
@@ -36,15 +37,15 @@ CLIENT_COLUMNS = ("arch", "problem", "M", "N", "batch", "K", "solution", "status
 
 
 def build_library(step: Step[Building], threads: int) -> None:
-    """A tuned kernel comes from the cache. The others are compiled here."""
-    toolchains, folder = step.toolchains, step.output.library
+    """A tuned kernel comes from the cache. The others are compiled here. The old library serves until it is done."""
+    toolchains, folder = step.toolchains, step.params.library
     paths, kernels, failed = [], {}, _failed_in_sweeps(step)
     wanted: dict[str, list[tuple[ProblemType, Solution]]] = {arch: [] for arch in toolchains}
     for path, logic in _buildable(step):
         paths.append(path)
         adopted = [adopt(logic, keys, toolchains[logic.arch]) for keys in logic.solutions]
         solutions = [_fallback(logic.problem, toolchains[logic.arch]), *adopted]
-        if (out := failed.get(path, set())) & {solutions[0]}:
+        if (out := failed.get(path.resolve(), set())) & {solutions[0]}:
             raise GemmsmithError(
                 f"{path.stem}: the kernel that must serve any size failed its check. See rejected.csv."
             )
@@ -63,6 +64,9 @@ def build_library(step: Step[Building], threads: int) -> None:
     targets = {arch: toolchain.target for arch, toolchain in toolchains.items()}
     assemble_library(paths, folder, kernel_for, step.settings.library_format or "yaml", targets)
     write_dispatcher(read_library(folder))
+    (folder / ledger.VERIFICATION).unlink(missing_ok=True)
+    files = ledger.library_files(folder)
+    ledger.write_listing(step.output.listing, folder.parent, files, checked=files)
 
 
 def check_library(step: Step[Checking]) -> None:
@@ -77,7 +81,7 @@ def check_library(step: Step[Checking]) -> None:
     for arch, shapes in wanted.items():
         with open_bench(settings.site, step.toolchains[arch], settings.machines[arch], step.params.journal) as bench:
             info = bench.info or DeviceInfo(arch, "", architecture(arch).compute_units, 0, 0)
-            results = time_selected(step.input.library, shapes, cast(Bench, bench), info)
+            results = time_selected(step.params.library, shapes, cast(Bench, bench), info)
         for shape, one in results:
             outcome = (one.solution.name, one.status, one.timing, gflops(shape.problem, one), inert(one.detail))
             rows.append((arch, shape.name, *shape.case.size[:4], *outcome))
@@ -90,12 +94,14 @@ def check_library(step: Step[Checking]) -> None:
 
 def _failed_in_sweeps(step: Step[Building]) -> dict[Path, set[Solution]]:
     """By logic file, the solutions that went wrong after it was written."""
-    sweeps = (read_record(path, Swept).measurements.unpacked() for path in step.input.swept)
-    return {path: faulty(latest(found)) for path, found in zip(step.input.finals, sweeps, strict=True)}
+    pairs = zip(step.input.finals + step.params.kept, step.input.swept + step.params.kept_swept, strict=True)
+    sweeps = ((final, read_record(path, Swept)) for final, path in pairs if path.exists())
+    return {final.resolve(): faulty(latest(swept.measurements.unpacked())) for final, swept in sweeps}
 
 
 def _buildable(step: Step[Building]) -> Iterator[tuple[Path, Logic]]:
-    given, toolchains = step.input.finals or list(map(Path, step.settings.logic_files)), step.toolchains
+    finals, kept, toolchains = step.input.finals, getattr(step.params, "kept", []), step.toolchains
+    given = sorted(finals + kept) if finals and kept else finals or list(map(Path, step.settings.logic_files))
     for path in given or find_logic_files(step.params.library_logic):
         logic = read_logic(path)
         try:

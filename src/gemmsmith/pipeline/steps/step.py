@@ -98,7 +98,8 @@ class Step(Generic[S_co]):
         for key, paths in vars(self.input).items():
             stem, _, name = key.rpartition(":")
             files[stem][name] = paths
-        return (Step(Finished, plan, stem, files[stem]) for stem in plan.chains)
+        for stem, owner in plan.owners.items():
+            yield Step(Finished, plan, stem, files[stem]) if owner is plan else finished_chain(plan, stem)
 
     @property
     def problem(self: Step[Forking]) -> ProblemType:
@@ -169,7 +170,8 @@ class Step(Generic[S_co]):
 
 
 def finished_chain(plan: Plan, stem: str) -> Step[Finished]:
-    """For a command that reads an output folder outside the workflow."""
+    """For a command that reads an output folder outside the workflow, and for a chain that a run keeps."""
+    plan = plan.owners[stem]
     files, paths = plan.files(stem), plan.tree.chain(stem)
 
     def unhidden(path: Any) -> Any:

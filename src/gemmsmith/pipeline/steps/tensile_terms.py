@@ -10,9 +10,10 @@ from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.formats.tensile.dialect import Dialect
-from gemmsmith.formats.tensile.logic import GENERATOR, file_prefix, provenance
+from gemmsmith.formats.tensile.logic import GENERATOR, provenance
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 from gemmsmith.formats.tensile.solution_keys import keys_of_solution
+from gemmsmith.pipeline.planning.chain import schedule_name
 from gemmsmith.pipeline.planning.step_settings import Selecting
 from gemmsmith.pipeline.steps.step import Step
 
@@ -35,12 +36,8 @@ def dialect(step: Step[Selecting]) -> Dialect:
 
 
 def schedule(step: Step[Selecting]) -> str:
-    """It begins a file's name, by which classic Tensile picks its files."""
-    header, arch = step.settings.header, step.settings.arch
-    if step.settings.external:
-        prefix = file_prefix(arch, dialect(step))
-        return header.schedule if header and prefix in header.schedule else prefix
-    return header.schedule if header else architecture(arch).codename
+    settings = step.settings
+    return schedule_name(settings.arch, settings.header, settings.dialect if settings.external else None)
 
 
 def problem_keys(step: Step[Selecting]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ BASELINE = "default"  # a peer does not say which kernel it chose
 
 def time_problems(step: Step[Quicktuning]) -> Results:
     ((name, machine),) = step.settings.machines.items()
-    arch, master, config = architecture(name), read_library(*step.input.library), step.settings.config
+    arch, master, config = architecture(name), read_library(step.params.library), step.settings.config
     dtype = default_type(arch, config)
     read = (shape for path in input_files(config) for shape in read_workload(path, dtype, config.reading(name)))
     shapes = [replace(shape, problem=shape.problem.encoded(arch.fnuz)) for shape in read]

@@ -10,17 +10,19 @@ from types import SimpleNamespace
 from gemmsmith.core.files import write_atomically
 from gemmsmith.formats.tensile.benchmark_data import SolutionsFile, write_solutions
 from gemmsmith.formats.tensile.logic import write_logic
+from gemmsmith.pipeline import ledger
 from gemmsmith.pipeline.planning.inputs import tensile_config
 from gemmsmith.pipeline.planning.step_settings import (
     Analysing,
     Finished,
     Reporting,
 )
+from gemmsmith.pipeline.planning.succession import benchmark_name
 from gemmsmith.pipeline.steps.collect import tried, write_results
 from gemmsmith.pipeline.steps.step import Step
 from gemmsmith.pipeline.steps.tensile.analyse import Analysis, analyse
 from gemmsmith.pipeline.steps.tensile_terms import dialect, origin, problem_keys, schedule, solution_keys
-from gemmsmith.pipeline.store import read_record, write_record
+from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.search.fork import Forked
 from gemmsmith.search.winners import latest
 
@@ -28,19 +30,15 @@ log = logging.getLogger(__name__)
 
 
 def export_results(step: Step[Reporting]) -> None:
-    """Of what the folders hold already, only what an earlier export wrote is ever removed."""
-    settings, folders = step.settings, step.params
-    root = folders.library_client.parent
-    written = [path for chain in step.chains() for path in _export_chain(chain, folders, len(settings.archs) > 1)]
-    for path in sorted(path for library in step.input.library for path in library.rglob("*") if path.is_file()):
-        written.append(folders.library_client / path.relative_to(root))
-        write_atomically(written[-1], path.read_bytes())
-    files = [path.relative_to(root).as_posix() for path in written]
-    if settings.stems:
-        for stale in set(read_record(folders.ledger, dict)["files"] if folders.ledger.exists() else ()) - set(files):
-            (root / stale).unlink(missing_ok=True)
-        write_record(folders.ledger, {"files": files})
-    write_record(step.output.listing, {"files": files})
+    settings, folders, copies = step.settings, step.params, []
+    chains = (chain for chain in step.chains() if chain.settings.stem in settings.stems)
+    written = [path for chain in chains for path in _export_chain(chain, folders, len(settings.archs) > 1)]
+    if settings.wants_library:
+        ledger.remove_library(folders.client_library)
+        for path in ledger.library_files(folders.library):
+            copies.append(folders.client_library / path.relative_to(folders.library))
+            write_atomically(copies[-1], path.read_bytes())
+    ledger.write_listing(step.output.listing, folders.library.parent, written + copies, checked=copies)
 
 
 def analyse_results(step: Step[Analysing]) -> None:
@@ -59,14 +57,15 @@ def analyse_results(step: Step[Analysing]) -> None:
         tolerance=settings.tolerance or 0.0,
         dialect=settings.tensile_dialect,
     )
-    files = []
-    for name, logic in analyse(folders.benchmark_data, wanted).items():
+    tree, made = OutputTree(folders.final.parent), analyse(folders.benchmark_data, wanted)
+    files = [folder / name for name in made for folder in (folders.library_logic, folders.final)]
+    ledger.take(tree, ledger.names(tree, files))
+    for name, logic in made.items():
         for folder in (folders.library_logic, folders.final):
             write_logic(folder / name, logic)
-            files.append(f"{folder.name}/{name}")
         counts = (len(logic.rows), len(logic.solutions), logic.provenance["Timing"])
-        log.info("%s: %d sizes, %d solutions, %s times", files[-2], *counts)
-    write_record(step.output.listing, {"files": files})
+        log.info("%s: %d sizes, %d solutions, %s times", f"{folders.library_logic.name}/{name}", *counts)
+    ledger.write_listing(step.output.listing, tree.root, files)
 
 
 def _export_chain(step: Step[Finished], folders: SimpleNamespace, several: bool) -> Iterator[Path]:
@@ -79,10 +78,11 @@ def _export_chain(step: Step[Finished], folders: SimpleNamespace, several: bool)
         listed = {step.space.solutions[position] for position in own} | {step.space.fallback}
         timed = {solution for case in cases for solution in table.get(case, ())}
         columns = [one for one in everything if one in timed and (one in listed or not own)]
+        path = folders.benchmark_data / within / f"{benchmark_name(settings.name, number, settings.csv_winners)}.csv"
+        for suffix in (".csv", ".yaml", ".gsp"):
+            path.with_suffix(suffix).unlink(missing_ok=True)
         if not columns:
             continue
-        name = f"{settings.name}_{number:02}" + "_CSVWinner" * settings.csv_winners
-        path = folders.benchmark_data / within / f"{name}.csv"
         write_results(step, path, table, cases, columns)
         solutions = [solution_keys(step, solution) for solution in columns]
         file = SolutionsFile(dialect(step), problem_keys(step), solutions, origin(step, step.info))
