@@ -7,7 +7,12 @@ import yaml
 from support.commands import ROOT, run
 
 from gemmsmith.cli.tune import NO_EFFECT
+from gemmsmith.core.arch import ARCHITECTURES
+from gemmsmith.families import family
+from gemmsmith.families.base import Target
 from gemmsmith.formats.tensile import config_globals, config_group, parameters, problem_keys
+from gemmsmith.formats.workloads.call_fields import call_from
+from gemmsmith.pipeline.planning.toolchain import wanted_families
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -61,3 +66,24 @@ def test_the_readmes_main_command(tmp_path, kernel_cache, arch):
     settings = f"arch={arch}", f"outdir={tmp_path}", f"cache={kernel_cache}"
     assert "report.html" in run(ROOT / "scripts/run", "--config", *settings)
     assert len(list(tmp_path.glob("final/*.yaml"))) == 2
+
+
+def test_the_table_of_targets_and_types_is_the_codes():
+    listed = {}
+    for targets, name, gemm, linear, *_ in (row for row in rows("support.md") if len(row) == 6 and names(row[1])):
+        types = set(gemm.split())
+        for arch in names(targets) & set(ARCHITECTURES):
+            layers = {"the same": types, "no complex": types - {"c32", "c64"}}[linear]
+            listed[arch, name.strip("`")] = [types, layers]
+
+    def computed(name, arch, op):
+        sizes = {"m": "8", "n": "8", "k": "8", "transa": "T", "op": op}
+        types = ["f64", "f32", "xf32", "f16", "bf16", "f8", "bf8", "i8", "c32", "c64"]
+        problems = {dtype: call_from(sizes | {"dtype": dtype}, None)[0].encoded(arch.fnuz) for dtype in types}
+        return {dtype for dtype, problem in problems.items() if not family(name).unsupported(problem, Target(arch))}
+
+    assert listed == {
+        (arch.name, name): [computed(name, arch, op) for op in ("gemm", "linear")]
+        for arch in ARCHITECTURES.values()
+        for name in wanted_families(arch, [])
+    }
