@@ -150,7 +150,7 @@ def test_a_race_ends_with_its_seconds_and_names_what_it_did_not_reach(library, m
     monkeypatch.setattr(time, "monotonic", lambda: clock.append(1e-3) or sum(clock))
     notes = [row["note"] for row in raced(lib, *[SHAPE] * 5, seconds=9.5)["shapes"]]
     assert notes == ["", "", "", compare.UNREACHED, compare.UNREACHED]
-    assert sum(clock) <= 9.5 + 1
+    assert sum(clock) <= 9.5 + compare.GRACE
 
 
 def test_counts_are_drawn_log_uniformly_from_a_range():
