@@ -5,6 +5,7 @@
 #include "ranges.h"
 #include "tile.h"
 #include "pack.h"
+#define COARSE 0
 #include "activations.h"
 #include "epilogue.h"
 #include "blocks.h"

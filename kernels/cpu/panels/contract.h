@@ -4,6 +4,7 @@
  * A word is one `real` in size, and holds PER_WORD elements that follow one another along K. A panel is WIDTH rows of A:
  * the first word of each, then the second word of each, and so on. Vector and matrix units all read this one layout.
  * B is prepared as factors, each of which one instruction multiplies with a vector: PARTS of them for each word.
+ * A tile's columns are stacked: a piece of each in turn, so that the micro-kernel reads B from one address upwards.
  */
 #include "../vector.h"
 #include "types.h"
@@ -13,6 +14,9 @@
 #define PAIRS (IN == I8 && !EXTENDED && NATIVE_BYTES == 32) /* a factor is two 16-bit integers */
 #define PARTS (EXTENDED ? 1 : PAIRS ? 2 : PER_WORD)
 #define CHUNK 16 /* words. Blocks along K start at multiples of it, and B is padded to one */
+#define PIECE (16 / REAL_BYTES) /* factors, for the vector units; the matrix unit's piece is a chunk */
+#define STEPS (PIECE / PARTS)   /* words in that piece */
+#define OFFSET (EXTENDED && IN == I8) /* VNNI takes one side unsigned, so it gets A + 128 */
 #define MOST_PANELS 4
 
 /* The sums of a few panels and a few columns of B. */
@@ -20,17 +24,18 @@ typedef struct {
     const real *a, *b;
     vector *sums;                    /* two vectors for each column, one after another */
     long a_stride, sums_stride;      /* between panels */
-    long b_pitch;                    /* between columns */
-    long depth;                      /* in words */
+    long b_pitch;                    /* the factors of a whole column */
+    const whole *offsets;            /* with OFFSET, what each column's sums start from, or NULL */
+    long depth;                      /* in words, a multiple of STEPS */
     int add;                         /* to the sums that are there */
     const char *ahead;               /* what to prefetch, with the same stride for each panel, */
-    long ahead_step;                 /* and its bytes for each word of depth */
+    long ahead_step;                 /* and the bytes of it for each piece */
 } tile;
 
 typedef struct micro_kernel {
     int panels, columns; /* the full tile. One of fewer columns may have more panels, */
     int most_panels;     /* up to this many */
-    int stacked;         /* columns whose chunks alternate in B: 1, or the 16 rows of a matrix register */
+    int side;            /* the columns of a matrix register, which are stacked by themselves; 1 for vectors */
     void (*multiply)(const tile *, int panels, int columns);
     void (*begin)(long columns), (*end)(void); /* around a thread's work; may be NULL */
 } micro_kernel;

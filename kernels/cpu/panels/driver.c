@@ -7,6 +7,7 @@
 #include "../plan.h"
 #include "contract.h"
 #include "../ranges.h"
+#define COARSE (OUT == BF16 || OUT == F16)
 #include "../activations.h"
 #include "layout.h"
 #include "finish.h"
@@ -31,7 +32,7 @@ typedef struct {
     long length, depth, panels;                 /* K in elements and in words */
     long group, item_panels, block_columns, block_depth, held_depth;
     long row_items, column_items, items, threads;
-    int dots, b_in_place;
+    int dots;
     counter *counters;
     _Atomic int failed;
 } job;
@@ -40,48 +41,56 @@ typedef struct {
 typedef struct {
     vector *sums;
     real *panels, *factors;
+    whole *offsets;
     long sums_stride, held_block, held_word;
 } bench;
 
 typedef struct {
     long block, entry; /* the block of columns counts through the batch */
     range panels, columns;
+    long tiles, least, longer; /* the first `longer` tiles have one more than the `least` columns, or matrix registers */
 } item;
 
 INLINE item item_at(const job *j, long index) {
     const long block = index / j->row_items, first = index % j->row_items * j->item_panels;
-    const range columns = part_of(j->call->n, j->kernel->stacked, j->column_items, block % j->column_items);
-    return (item){block, block / j->column_items, {first, MIN(first + j->item_panels, j->panels)}, columns};
+    const range columns = part_of(j->call->n, j->kernel->side, j->column_items, block % j->column_items);
+    const long count = columns.to - columns.from, units = ceil_div(count, j->kernel->side), tiles = ceil_div(count, j->kernel->columns);
+    const range panels = {first, MIN(first + j->item_panels, j->panels)};
+    return (item){block, block / j->column_items, panels, columns, tiles, units / tiles, units % tiles};
+}
+
+INLINE range tile_columns(const job *j, const item *it, long index) {
+    const long first = it->columns.from + (index * it->least + MIN(index, it->longer)) * j->kernel->side;
+    return (range){first, MIN(first + (it->least + (index < it->longer)) * j->kernel->side, it->columns.to)};
 }
 
 INLINE matrix of_entry(matrix m, long offset) { return (matrix){m.at + offset * SIZE(IN), m.pitch, m.step}; }
 
-/* Points the tile at the words `depth` of an item's columns. */
-INLINE void aim_at_b(tile *t, const job *j, bench *own, const item *it, range depth) {
+/* Makes sure that the words `depth` of an item's columns are prepared. Returns how many words lie before them. */
+INLINE long hold_b(const job *j, bench *own, const item *it, range depth) {
+    const long first = j->held_depth < j->depth ? depth.from : 0, pitch = factor_pitch(j->held_depth);
     const matrix b = of_entry(j->b, it->entry * j->call->stride_b);
-    if (j->b_in_place) {
-        t->b = (const real *)element(b, it->columns.from, depth.from), t->b_pitch = b.pitch;
-        return;
-    }
-    const long first = j->held_depth < j->depth ? depth.from : 0;
-    t->b = own->factors + (depth.from - first) * PARTS * j->kernel->stacked, t->b_pitch = factor_pitch(j->held_depth);
-    if (own->held_block == it->block && own->held_word == first) return;
-    const range held = {first, MIN(first + j->held_depth, j->depth)};
-    prepare_columns(own->factors, t->b_pitch, j->kernel->stacked, b, it->columns, held, j->length);
+    if (own->held_block != it->block || own->held_word != first)
+        for (long index = 0; index < it->tiles; index++) {
+            const range columns = tile_columns(j, it, index), held = {first, MIN(first + j->held_depth, j->depth)};
+            const long before = columns.from - it->columns.from;
+            prepare_tile(own->factors + before * pitch, own->offsets + before, pitch, j->kernel->side, b, columns, held, j->length);
+        }
     own->held_block = it->block, own->held_word = first;
+    return depth.from - first;
 }
 
 /* Points the tile at some panels, and its prefetches at those that follow them. */
-INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range panels, range depth, long tiles) {
+INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range panels, range depth) {
     const int down = panels.to < it->panels.to || depth.to == j->depth;
     const long next = down ? panels.to % j->panels : it->panels.from;
     const long next_word = panels.to < it->panels.to ? depth.from : down ? 0 : depth.to;
-    t->ahead_step = ceil_div(WIDTH * REAL_BYTES, tiles);
+    t->ahead_step = ceil_div(STEPS * WIDTH * REAL_BYTES, it->tiles);
     if (j->plan->packed) {
         const real *const packed = j->plan->packed;
         t->a_stride = j->depth * WIDTH, t->a = packed + panels.from * t->a_stride + depth.from * WIDTH;
         t->ahead = (const char *)(packed + next * t->a_stride + next_word * WIDTH);
-        if (tiles == 1 && !j->plan->look_ahead) t->ahead = (const char *)t->a + NEAR_BYTES;
+        if (it->tiles == 1 && !j->plan->look_ahead) t->ahead = (const char *)t->a + NEAR_BYTES;
         return;
     }
     const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
@@ -92,34 +101,37 @@ INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range pa
     else t->ahead = (const char *)t->a, t->ahead_step = 0;
 }
 
-INLINE void finish_panels(const job *j, const item *it, range panels, range columns, const vector *sums, long stride) {
-    for (long p = panels.from; p < panels.to; p++, sums += stride)
-        if (!GATED) finish(j->call, it->entry, panel_rows(j->call->m, p), columns, sums, 0);
-        else if (p % 2) finish(j->call, it->entry, panel_rows(j->call->m, p - 1), columns, sums - stride, stride);
+/* The parts of D that are complete once these panels are. Returns how many there are. */
+INLINE long aim_at_d(target *targets, const job *j, const item *it, range panels) {
+    long count = 0;
+    for (long p = panels.from; p < panels.to; p++)
+        if (!GATED || p % 2) targets[count++] = target_of(j->call, it->entry, panel_rows(j->call->m, p - GATED), p - GATED - panels.from);
+    return count;
 }
 
 static void multiply_item(const job *j, bench *own, const item *it) {
     const micro_kernel *const kernel = j->kernel;
-    const long stacked = kernel->stacked, count = it->columns.to - it->columns.from, units = ceil_div(count, stacked);
-    const long tiles = ceil_div(count, kernel->columns), least = units / tiles, longer = units % tiles;
     const int deep = j->block_depth < j->depth, kept = deep || (GATED && j->group == 1); /* sums outlast their tile */
-    tile t = {.sums_stride = own->sums_stride};
+    tile t = {.sums_stride = own->sums_stride, .b_pitch = factor_pitch(j->held_depth)};
     range depth = {0, 0};
     do {
         depth = (range){depth.to, MIN(depth.to + j->block_depth, j->depth)};
         t.depth = depth.to - depth.from, t.add = depth.from > 0;
-        aim_at_b(&t, j, own, it, depth);
-        const real *const b = t.b;
+        const long skipped = hold_b(j, own, it, depth) * PARTS, last = depth.to == j->depth;
         for (range panels = {0, it->panels.from}; panels.to < it->panels.to;) {
             panels = (range){panels.to, MIN(panels.to + j->group, it->panels.to)};
-            aim_at_a(&t, j, own, it, panels, depth, tiles);
+            aim_at_a(&t, j, own, it, panels, depth);
             vector *const sums = own->sums + (deep ? panels.from - it->panels.from : kept ? panels.from % 2 : 0) * t.sums_stride;
-            for (long index = 0, column = 0; index < tiles; index++, t.ahead += t.depth * t.ahead_step) {
-                const long columns = MIN((least + (index < longer)) * stacked, count - column), first = it->columns.from + column;
-                t.b = b + column * t.b_pitch, t.sums = sums + kept * 2 * column;
-                kernel->multiply(&t, panels.to - panels.from, columns);
-                if (depth.to == j->depth) finish_panels(j, it, panels, (range){first, first + columns}, t.sums, t.sums_stride);
-                column += columns;
+            target targets[MOST_PANELS];
+            const long count = last ? aim_at_d(targets, j, it, panels) : 0;
+            for (long index = 0; index < it->tiles; index++, t.ahead += t.depth / STEPS * t.ahead_step) {
+                const range columns = tile_columns(j, it, index);
+                const long before = columns.from - it->columns.from, width = columns.to - columns.from;
+                t.b = own->factors + before * t.b_pitch + skipped * (kernel->side > 1 ? kernel->side : width);
+                t.sums = sums + kept * 2 * before, t.offsets = skipped ? NULL : own->offsets + before;
+                for (long i = 0; i < count; i++) prefetch_target(j->call, targets + i, columns);
+                kernel->multiply(&t, panels.to - panels.from, width);
+                for (long i = 0; i < count; i++) finish(j->call, targets + i, columns, t.sums + targets[i].panel * t.sums_stride, t.sums_stride);
             }
         }
     } while (depth.to < j->depth);
@@ -128,18 +140,20 @@ static void multiply_item(const job *j, bench *own, const item *it) {
 static void dot_item(const job *j, const item *it) {
     const matrix a = of_entry(j->a, it->entry * j->call->stride_a), b = of_entry(j->b, it->entry * j->call->stride_b);
     vector sums[2][2 * DOT_COLUMNS];
-    for (long p = it->panels.from; p < it->panels.to; p++) {
-        dot_panel(sums[p % 2], a, j->call->m, p, b, j->call->n, j->length);
-        if (p % 2) finish_panels(j, it, (range){p - 1, p + 1}, it->columns, sums[0], 2 * DOT_COLUMNS);
+    target targets[2];
+    for (long p = it->panels.from; p < it->panels.to; p += 2) {
+        for (long i = 0; i < 2; i++) dot_panel(sums[i], a, j->call->m, p + i, b, j->call->n, j->length);
+        const long count = aim_at_d(targets, j, it, (range){p, p + 2});
+        for (long i = 0; i < count; i++) finish(j->call, targets + i, it->columns, sums[i], 2 * DOT_COLUMNS);
     }
 }
 
 static int set_up(bench *own, const job *j) {
-    const long columns = round_up(j->block_columns, j->kernel->stacked), stride = 2 * columns + LINE / VECTOR_BYTES;
-    const long sums = round_up(j->item_panels * stride * LANES, LINE), panels = j->plan->packed ? 0 : j->group * j->block_depth * WIDTH;
-    const long factors = j->b_in_place ? 0 : columns * factor_pitch(j->held_depth);
-    real *const memory = j->plan->pool->scratch(0, (sums + panels + factors) * REAL_BYTES);
-    *own = (bench){(vector *)memory, memory + sums, memory + sums + panels, stride, -1, -1};
+    const long columns = round_up(j->block_columns, j->kernel->side), stride = 2 * columns + LINE / VECTOR_BYTES;
+    const long sums = round_up(j->item_panels * stride * LANES, LINE), panels = !j->plan->packed * j->group * j->block_depth * WIDTH;
+    const long factors = columns * factor_pitch(j->held_depth);
+    real *const memory = j->plan->pool->scratch(0, (sums + panels + factors + columns) * REAL_BYTES);
+    *own = (bench){(vector *)memory, memory + sums, memory + sums + panels, (whole *)memory + sums + panels + factors, stride, -1, -1};
     return memory != NULL;
 }
 
@@ -172,7 +186,7 @@ static void divide(job *j) {
     const gemmsmith_plan *const plan = j->plan;
     const micro_kernel *const kernel = j->kernel;
     const long n = j->call->n, batch = j->call->batch, tiles = ceil_div(n, kernel->columns);
-    const double products = (double)n * PARTS / (kernel->stacked > 1 ? 4 : 1), reading = VECTOR_BYTES / 4;
+    const double products = (double)n * PARTS / (kernel->side > 1 ? 4 : 1), reading = VECTOR_BYTES / 4;
     const double cycles = (double)batch * j->panels * (j->depth * (products + reading) + 8 * n);
     j->threads = cycles < 2 * THREAD_CYCLES ? 1 : MIN(plan->pool->threads(plan->threads), cycles / THREAD_CYCLES);
 
@@ -184,11 +198,11 @@ static void divide(job *j) {
     j->column_items = ceil_div(n, MAX(plan->block_n, kernel->columns));
     if (plan->thread_split == 2 && batch < j->threads) j->column_items = round_up(j->column_items, j->threads);
     j->column_items = MIN(MAX(j->column_items, ceil_div(wanted, batch * ceil_div(j->panels, unit))), tiles);
-    j->block_columns = MIN(n, ceil_div(ceil_div(n, kernel->stacked), j->column_items) * kernel->stacked);
+    j->block_columns = MIN(n, ceil_div(ceil_div(n, kernel->side), j->column_items) * kernel->side);
 
     const long most = MAX(plan->block_k / PER_WORD, CHUNK);
     const int whole_k = j->depth <= most || (tiles == 1 && plan->packed && !plan->look_ahead);
-    j->held_depth = j->depth * PARTS * round_up(j->block_columns, kernel->stacked) <= MOST_FACTORS ? j->depth : 0;
+    j->held_depth = j->depth * PARTS * round_up(j->block_columns, kernel->side) <= MOST_FACTORS ? j->depth : 0;
     j->block_depth = whole_k && j->held_depth == j->depth ? j->depth : round_up(ceil_div(j->depth, ceil_div(j->depth, most)), CHUNK);
     if (!j->held_depth) j->held_depth = j->block_depth;
 
@@ -205,7 +219,6 @@ int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
     j.length = call->alpha ? call->k : 0; /* as in BLAS, alpha = 0 reads neither A nor B */
     j.depth = panel_depth(j.length), j.panels = panel_count(call->m);
     j.dots = !plan->packed && call->n <= DOT_COLUMNS && j.a.step == 1 && j.b.step == 1;
-    j.b_in_place = PER_WORD == 1 && j.b.step == 1 && !plan->pack_b;
     divide(&j);
     counter counters[j.threads];
     for (long i = 0; i < j.threads; i++) atomic_init(&counters[i].next, 0);

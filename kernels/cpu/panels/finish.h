@@ -23,32 +23,60 @@ static __attribute__((noinline, unused)) vector activate_integers(vector value, 
     return (vector)rounded;
 }
 
-/* `count` rows of some columns. The sums of a gated layer's second factor lie `up` further on. */
-INLINE void finish_rows(const gemmsmith_call *call, long entry, long row, const long count, range columns,
-                        const vector *sums, long up, const long activation) {
-    const vector alpha = scalar_of(call->alpha), beta = scalar_of(call->beta);
-    const real p = call->p, q = call->q;
-    const long c_pitch = call->ldc * SIZE(OUT), d_pitch = call->ldd * SIZE(OUT);
-    const char *const biases = call->bias;
-    const int along_n = !LINEAR && biases && call->along_n, reads_c = call->beta != 0;
-    const char *c = (const char *)call->c + (entry * call->stride_c + row) * SIZE(OUT) + columns.from * c_pitch;
-    char *d = (char *)call->d + (entry * call->stride_d + row) * SIZE(OUT) + columns.from * d_pitch;
-    vector bias = biases && !along_n ? load_as(BIAS_TYPE, biases + row * SIZE(BIAS_TYPE), count) : splat(0);
-    const vector up_bias = GATED && biases ? load_as(BIAS_TYPE, biases + (call->m / 2 + row) * SIZE(BIAS_TYPE), count) : splat(0);
-    for (long j = columns.from; j < columns.to; j++, sums += 2, c += c_pitch, d += d_pitch) {
-        if (along_n) bias = (vector)(((wholes)load_as(BIAS_TYPE, biases + j * SIZE(BIAS_TYPE), 1))[0] + (wholes){0});
-        vector value = scale_and_add(alpha, sum_of(*sums), bias);
-        if (reads_c && !LINEAR) value = scale_and_add(beta, load_as(OUT, c, count), value);
-        if (activation) value = INTEGER ? activate_integers(value, activation, p, q) : activate(value, activation, p, q);
-        if (GATED) value *= scale_and_add(alpha, sum_of(sums[up]), up_bias);
-        if (reads_c && LINEAR) value = scale_and_add(beta, load_as(OUT, c, count), value);
-        store_as(OUT, d, value, count);
-    }
+/* One panel's rows of D, in column 0, with what is the same for all their columns. */
+typedef struct {
+    vector bias[1 + GATED][2], alpha, beta;
+    const char *c; /* NULL if it is not read */
+    char *d;
+    long rows, panel; /* the panel's place among those of the tile */
+} target;
+
+INLINE target target_of(const gemmsmith_call *call, long entry, range rows, long panel) {
+    target t = {.alpha = scalar_of(call->alpha), .beta = scalar_of(call->beta), .rows = rows.to - rows.from, .panel = panel};
+    if (call->beta) t.c = (const char *)call->c + (entry * call->stride_c + rows.from) * SIZE(OUT);
+    t.d = (char *)call->d + (entry * call->stride_d + rows.from) * SIZE(OUT);
+    if (call->bias && (LINEAR || !call->along_n))
+        for (long half = 0; half <= GATED; half++)
+            for (long i = 0; i * LANES < t.rows; i++) {
+                const long row = half * call->m / 2 + rows.from + i * LANES;
+                t.bias[half][i] = load_as(BIAS_TYPE, (const char *)call->bias + row * SIZE(BIAS_TYPE), MIN(t.rows - i * LANES, LANES));
+            }
+    return t;
 }
 
-static void finish(const gemmsmith_call *call, long entry, range rows, range columns, const vector *sums, long up) {
-    for (long row = rows.from; row < rows.to; row += LANES, sums++)
-        if (rows.to - row < LANES) finish_rows(call, entry, row, rows.to - row, columns, sums, up, call->activation);
-        else if (call->activation) finish_rows(call, entry, row, LANES, columns, sums, up, call->activation);
-        else finish_rows(call, entry, row, LANES, columns, sums, up, GEMMSMITH_NONE);
+INLINE void prefetch_target(const gemmsmith_call *call, const target *t, range columns) {
+    for (long j = columns.from; j < columns.to; j++)
+        UNROLLED (int at = 0; at < WIDTH * SIZE(OUT); at += LINE) {
+            __builtin_prefetch(t->d + j * call->ldd * SIZE(OUT) + at, 1);
+            if (t->c) __builtin_prefetch(t->c + j * call->ldc * SIZE(OUT) + at);
+        }
+}
+
+INLINE void finish_rows(const gemmsmith_call *call, const target *t, const long rows, range columns, const vector *sums,
+                        long up, const long activation) {
+    const vector alpha = t->alpha, beta = t->beta;
+    const real p = call->p, q = call->q;
+    const long c_pitch = call->ldc * SIZE(OUT), d_pitch = call->ldd * SIZE(OUT);
+    const char *const c = t->c, *const along_n = !LINEAR && call->along_n ? call->bias : NULL;
+    char *const d = t->d;
+    for (long j = columns.from; j < columns.to; j++, sums += 2)
+        UNROLLED (long i = 0; i < 2; i++) {
+            const long count = MIN(rows - i * LANES, LANES), at = i * LANES * SIZE(OUT);
+            if (count <= 0) break;
+            vector value = t->bias[0][i];
+            if (along_n) value = (vector)(((wholes)load_as(BIAS_TYPE, along_n + j * SIZE(BIAS_TYPE), 1))[0] + (wholes){0});
+            value = scale_and_add(alpha, sum_of(sums[i]), value);
+            if (c && !LINEAR) value = scale_and_add(beta, load_as(OUT, c + j * c_pitch + at, count), value);
+            if (activation) value = INTEGER ? activate_integers(value, activation, p, q) : activate(value, activation, p, q);
+            if (GATED) value *= scale_and_add(alpha, sum_of(sums[up + i]), t->bias[GATED][i]);
+            if (c && LINEAR) value = scale_and_add(beta, load_as(OUT, c + j * c_pitch + at, count), value);
+            store_as(OUT, d + j * d_pitch + at, value, count);
+        }
+}
+
+/* The sums of a gated layer's second factor lie `up` further on. */
+static void finish(const gemmsmith_call *call, const target *t, range columns, const vector *sums, long up) {
+    if (t->rows < WIDTH) finish_rows(call, t, t->rows, columns, sums, up, call->activation);
+    else if (call->activation) finish_rows(call, t, WIDTH, columns, sums, up, call->activation);
+    else finish_rows(call, t, WIDTH, columns, sums, up, GEMMSMITH_NONE);
 }

@@ -2,7 +2,7 @@
  *
  * Panels take turns between the upper and the lower half of A, so that a gate's rows lie beside the up projection's
  * whether or not the weight was known to be gated when it was packed. Needs LINEAR, and MATRIX, with which
- * a panel's depth is padded with zeros to whole chunks.
+ * a panel's depth is padded with zeros to whole chunks, and not only to pieces.
  */
 
 /* Element (i, k) lies `i * pitch + k * step` elements after `at`. */
@@ -14,7 +14,7 @@ typedef struct {
 INLINE const char *element(matrix m, long i, long k) { return m.at + (i * m.pitch + k * m.step) * SIZE(IN); }
 INLINE long upper_rows(long m) { return LINEAR && m % 2 == 0 ? m / 2 : round_up(ceil_div(m, 2), WIDTH); }
 INLINE long panel_count(long m) { return 2 * ceil_div(upper_rows(m), WIDTH); }
-INLINE long panel_depth(long k) { return round_up(ceil_div(k, PER_WORD), MATRIX ? CHUNK : 1); }
+INLINE long panel_depth(long k) { return round_up(ceil_div(k, PER_WORD), MATRIX ? CHUNK : STEPS); }
 
 /* It may be empty. */
 INLINE range panel_rows(long m, long panel) {
@@ -22,15 +22,19 @@ INLINE range panel_rows(long m, long panel) {
     return (range){MIN(from, m), MIN(from + WIDTH, panel % 2 ? m : MIN(upper, m))};
 }
 
-/* A vector of words from row i, which has `length` elements. Zeros follow them. */
-INLINE vector words_along(matrix m, long i, long word, long length) {
-    const long k = word * PER_WORD, count = MIN(length - k, LANES * PER_WORD);
-    if (m.step == 1 && count == LANES * PER_WORD) return load((const real *)element(m, i, k));
+static __attribute__((noinline)) vector gather_words(matrix m, long i, long k, long count) {
     vector gathered = splat(0);
     if (m.step == 1) memcpy(&gathered, element(m, i, k), MAX(count, 0) * SIZE(IN));
     else
         for (long at = 0; at < count; at++) memcpy((char *)&gathered + at * SIZE(IN), element(m, i, k + at), SIZE(IN));
     return gathered;
+}
+
+/* A vector of words from row i, which has `length` elements. Zeros follow them. */
+INLINE vector words_along(matrix m, long i, long word, long length) {
+    const long k = word * PER_WORD, count = MIN(length - k, LANES * PER_WORD);
+    if (m.step == 1 && count == LANES * PER_WORD) return load((const real *)element(m, i, k));
+    return gather_words(m, i, k, count);
 }
 
 /* One word from each of `count` rows that lie side by side. */
@@ -78,22 +82,36 @@ static void pack_panel(real *to, matrix a, range rows, range depth, long length)
         }
 }
 
-/* Factors from one prepared column to the next: an odd number of cache lines, so that columns share no cache set. */
-INLINE long factor_pitch(long depth) { return (round_up(depth, CHUNK) * PARTS * REAL_BYTES / LINE | 1) * (LINE / REAL_BYTES); }
+INLINE long factor_pitch(long depth) { return round_up(depth, CHUNK) * PARTS; }
 
-/* The words `depth` of some columns of B, as factors. */
-static void prepare_columns(real *to, long pitch, long stacked, matrix b, range columns, range depth, long length) {
-    const long padded = round_up(depth.to - depth.from, CHUNK), spread = stacked * PARTS;
-    for (long j = 0; j < columns.to - columns.from; j++) {
-        real *target = to + (j & -stacked) * pitch + (j & (stacked - 1)) * CHUNK;
-        for (long word = 0; word < padded; word += LANES, target += LANES * spread) {
-            const vector raw = words_along(b, columns.from + j, depth.from + word, length);
-            UNROLLED (int part = 0; part < PARTS; part++)
+INLINE vector factors_of(vector raw, int part) {
 #if PAIRS
-                store(target + part * LANES, zip(byte_pairs(raw, 0), byte_pairs(raw, 1), part));
-#else
-                store(target + part * LANES, PARTS == 1 ? raw : load_as(IN, (const char *)&raw + part * LANES * SIZE(IN), LANES));
+    return zip(byte_pairs(raw, 0), byte_pairs(raw, 1), part);
 #endif
+    return PARTS == 1 ? raw : load_as(IN, (const char *)&raw + part * LANES * SIZE(IN), LANES);
+}
+
+/* The words `depth` of one column of B, as pieces that lie `spacing` factors apart. Returns what cancels an OFFSET. */
+INLINE whole prepare_column(real *to, const long piece, long spacing, matrix b, long column, range depth, long length) {
+    signed_words total = {0};
+    for (long word = depth.from; word < depth.to; word += LANES) {
+        const vector raw = words_along(b, column, word, length);
+        UNROLLED (int part = 0; part < PARTS; part++) {
+            const vector factors = factors_of(raw, part);
+            UNROLLED (int at = 0; at < LANES; at += piece, to += spacing) memcpy(to, (const real *)&factors + at, piece * REAL_BYTES);
         }
+        UNROLLED (int byte = 0; byte < 4 * OFFSET; byte++) total += (signed_words)((words)raw << 8 * byte) >> 24;
     }
+    uint32_t sum = 0;
+    UNROLLED (int i = 0; i < WORDS * OFFSET; i++) sum += total[i];
+    return sum * -128;
+}
+
+/* One tile's columns. */
+static void prepare_tile(real *to, whole *offsets, long pitch, long side, matrix b, range columns, range depth, long length) {
+    const long count = columns.to - columns.from;
+    for (long j = 0; j < count; j++)
+        if (MATRIX && side > 1)
+            prepare_column(to + (j & -side) * pitch + j % side * CHUNK, CHUNK, side * CHUNK, b, columns.from + j, depth, length);
+        else offsets[j] = prepare_column(to + j * PIECE, PIECE, count * PIECE, b, columns.from + j, depth, length);
 }

@@ -46,7 +46,7 @@ INLINE void prefetch(const char *from, long bytes) {
 
 INLINE void multiply_tile(const tile *t, const int wide, const int tall) {
     vector *const first = t->sums, *const second = wide ? first + t->sums_stride : tall ? first + 2 * SIDE : NULL;
-    const long stride = t->a_stride, below = SIDE * t->b_pitch, burst = CHUNK * t->ahead_step;
+    const long stride = t->a_stride, below = SIDE * t->b_pitch, burst = CHUNK / STEPS * t->ahead_step;
     const real *a = t->a, *b = t->b;
     const char *ahead = t->ahead;
     EACH_SUM(START_SUM, first, second);

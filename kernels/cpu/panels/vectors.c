@@ -2,9 +2,7 @@
  * Where the processor cannot multiply a narrow type, the panel is widened in registers. Needs PANELS and COLUMNS. */
 #include "contract.h"
 
-#define GROUP 3 /* columns of B that share a pointer */
-#define OFFSET (EXTENDED && IN == I8) /* VNNI takes one side unsigned, so it gets A + 128 */
-
+/* Written out, a multiply-add keeps its sum in one register: the compiler's own would move sums about. */
 #ifndef STAND_IN
 #define DOT_WORDS(instruction, sum, a, b) __asm__(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #endif
@@ -31,6 +29,8 @@ INLINE vector accumulate(vector sum, vector a, vector b) {
     __asm__("" : "+x"(sum)); /* or the compiler reorders the additions, and runs out of registers */
 #elif IN == I8
     sum = (vector)((words)sum + (words)a * (words)b);
+#elif NATIVE_BYTES > 16 && REAL_BYTES == 4
+    DOT_WORDS(vfmadd231ps, sum, a, b);
 #else
     sum = multiply_add(a, b, sum);
 #endif
@@ -42,59 +42,45 @@ INLINE vector broadcast(const real *factor) {
     return IN == I8 || EXTENDED ? (vector)(*(const bits *)factor + (wholes){0}) : splat(*factor);
 }
 
-/* What cancels the offset of A in a column's sums. */
-static __attribute__((noinline)) vector correction(const real *b, long depth) {
-    vector sum = splat(0);
-    uint32_t total = 0;
-    for (long k = 0; k < depth; k += LANES) sum = accumulate(sum, (vector)(0x80808080 + (words){0}), load(b + k));
-    UNROLLED (int i = 0; i < LANES; i++) total -= ((words)sum)[i];
-    return (vector)(total + (words){0});
+INLINE void step(vector sum[][2 * MOST_PANELS], const real *a, long stride, const real *b, int part, const int panels,
+                 const int columns) {
+    vector row[2 * MOST_PANELS], factor[COLUMNS];
+    if (columns >= 2 * panels) { /* the shorter side of the tile stays in registers */
+        UNROLLED (int i = 0; i < 2 * panels; i++) row[i] = part_of(a + i / 2 * stride + i % 2 * LANES, part);
+        UNROLLED (int j = 0; j < columns; j++) {
+            factor[j] = broadcast(b + j * PIECE);
+            UNROLLED (int i = 0; i < 2 * panels; i++) sum[j][i] = accumulate(sum[j][i], row[i], factor[j]);
+        }
+        return;
+    }
+    UNROLLED (int j = 0; j < columns; j++) factor[j] = broadcast(b + j * PIECE);
+    UNROLLED (int i = 0; i < 2 * panels; i++) {
+        row[i] = part_of(a + i / 2 * stride + i % 2 * LANES, part);
+        UNROLLED (int j = 0; j < columns; j++) sum[j][i] = accumulate(sum[j][i], row[i], factor[j]);
+    }
 }
 
-INLINE void step(vector sum[][2 * MOST_PANELS], const real *a, const real *const *b, long k, const char *ahead,
-                 long stride, long pitch, const int panels, const int columns) {
-    if (VECTOR_BYTES >= 32 || k % 2 == 0)
-        UNROLLED (int p = 0; p < panels; p++)
-            UNROLLED (int at = 0; at < 2 * VECTOR_BYTES; at += LINE) __builtin_prefetch(ahead + p * stride * REAL_BYTES + at, 0, 2);
-    UNROLLED (int part = 0; part < PARTS; part++) {
-        vector row[2 * MOST_PANELS], factor[COLUMNS];
-#define ROW(i) part_of(a + i / 2 * stride + k * WIDTH + i % 2 * LANES, part)
-#define FACTOR(j) broadcast(b[j / GROUP] + j % GROUP * pitch + k * PARTS + part)
-        if (columns >= 2 * panels) { /* the shorter side of the tile stays in registers */
-            UNROLLED (int i = 0; i < 2 * panels; i++) row[i] = ROW(i);
-            UNROLLED (int j = 0; j < columns; j++) {
-                factor[j] = FACTOR(j);
-                UNROLLED (int i = 0; i < 2 * panels; i++) sum[j][i] = accumulate(sum[j][i], row[i], factor[j]);
-            }
-        } else {
-            UNROLLED (int j = 0; j < columns; j++) factor[j] = FACTOR(j);
-            UNROLLED (int i = 0; i < 2 * panels; i++) {
-                row[i] = ROW(i);
-                if (columns > 1) KEEP(row[i]);
-                UNROLLED (int j = 0; j < columns; j++) sum[j][i] = accumulate(sum[j][i], row[i], factor[j]);
-            }
-        }
-    }
+INLINE void prefetch(const char *ahead, long stride, const int panels, const int from, const int to) {
+    UNROLLED (int p = 0; p < panels; p++)
+        UNROLLED (int at = from; at < to; at += LINE) __builtin_prefetch(ahead + p * stride * REAL_BYTES + at, 0, 2);
 }
 
 INLINE void multiply_tile(const tile *t, const int panels, const int columns) {
-    enum { STEPS = PARTS == 1 ? 2 : 1 };
-    const int groups = (columns + GROUP - 1) / GROUP;
-    const long stride = t->a_stride, pitch = t->b_pitch, ahead_step = t->ahead_step;
-    const real *a = t->a, *const end = a + t->depth / STEPS * STEPS * WIDTH, *b[(COLUMNS + GROUP - 1) / GROUP];
+    const long stride = t->a_stride, ahead_step = t->ahead_step;
+    const real *a = t->a, *b = t->b, *const end = a + t->depth * WIDTH;
     const char *ahead = t->ahead;
-    vector sum[COLUMNS][2 * MOST_PANELS], start[COLUMNS];
-    UNROLLED (int j = 0; j < columns; j++) start[j] = OFFSET ? correction(t->b + j * pitch, t->depth) : splat(0);
+    vector sum[COLUMNS][2 * MOST_PANELS];
     UNROLLED (int j = 0; j < columns; j++)
-        UNROLLED (int i = 0; i < 2 * panels; i++) sum[j][i] = start[j];
-    UNROLLED (int g = 0; g < groups; g++) b[g] = t->b + g * GROUP * pitch;
+        UNROLLED (int i = 0; i < 2 * panels; i++) sum[j][i] = OFFSET && t->offsets ? (vector)(t->offsets[j] + (wholes){0}) : splat(0);
 
-    while (a != end) {
-        UNROLLED (int k = 0; k < STEPS; k++, ADVANCE(ahead, ahead_step)) step(sum, a, b, k, ahead, stride, pitch, panels, columns);
-        ADVANCE(a, STEPS * WIDTH);
-        UNROLLED (int g = 0; g < groups; g++) ADVANCE(b[g], STEPS * PARTS);
+    for (; a != end; a += STEPS * WIDTH, b += columns * PIECE, ahead += ahead_step) {
+        prefetch(ahead, stride, panels, 0, LINE);
+        if (ahead_step > LINE) prefetch(ahead, stride, panels, LINE, STEPS * WIDTH * REAL_BYTES);
+        UNROLLED (int f = 0; f < PIECE; f++) {
+            step(sum, a + f / PARTS * WIDTH, stride, b + f, f % PARTS, panels, columns);
+            __asm__("" : "+r"(a)); /* a word is loaded again for each part, since no register is free to keep it */
+        }
     }
-    if (t->depth % STEPS) step(sum, a, b, 0, ahead, stride, pitch, panels, columns);
 
     vector *const sums = t->sums;
     const long sums_stride = t->sums_stride;

@@ -27,7 +27,7 @@ class PanelModel:
         depth = np.minimum(s["BlockK"], k)
         held = (np.minimum(s["BlockN"], n) * max(size, 4) + 2 * s["tile_m"] * size) * depth
         again = m * k * size * (blocks - 1) + (held > hardware.cache / 2) * n * k * 4 * m / s["tile_m"] / 4
-        copies = (s["PackB"] > 0) * n * k * size * units / blocks + 8 * m * n * (np.ceil(k / depth) - 1) / 4
+        copies = n * k * size * units / blocks + 8 * m * n * (np.ceil(k / depth) - 1) / 4
         clocks = batch * (products + (again + copies) / CACHE_FLOW) / units
         memory = case.size.traffic(self.problem) / (hardware.bandwidth * MEMORY_SHARE)
         return LAUNCH_CLOCKS / clock + soft_max(3, clocks / clock, memory)

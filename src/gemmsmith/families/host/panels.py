@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
-from gemmsmith.core.datatype import DataType
 from gemmsmith.core.isa import VECTOR_BYTES
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
@@ -46,9 +45,8 @@ def solution_of(problem: ProblemType, isa: str, tile: tuple[int, int, int], bloc
 
 
 def candidates(problem: ProblemType, isa: str) -> Iterator[Solution]:
-    copies = (0, 1) if problem.a in (DataType.F32, DataType.F64) else (0,)  # narrow types are always copied
-    for tile, block, split, ahead, copy in product(tiles(isa), BLOCKS, (0, 2), (0, 1), copies):
-        yield solution_of(problem, isa, tile, block).with_options(ThreadSplit=split, LookAhead=ahead, PackB=copy)
+    for tile, block, split, ahead in product(tiles(isa), BLOCKS, (0, 2), (0, 1)):
+        yield solution_of(problem, isa, tile, block).with_options(ThreadSplit=split, LookAhead=ahead)
 
 
 def fallback(problem: ProblemType, isa: str) -> Solution:
