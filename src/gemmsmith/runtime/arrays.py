@@ -46,7 +46,9 @@ class HostArrays:
 
     def describe(self, name: str, array: Any) -> Operand:
         if not isinstance(array, np.ndarray):
-            raise InputError(f"{name} is a {type(array).__name__}", "Pass numpy arrays alone, or torch tensors alone.")
+            raise InputError(
+                f"{name} is a {type(array).__name__}", "Pass numpy arrays for every operand, or torch tensors."
+            )
         if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
             raise InputError(f"{name} is a masked array", "Kernels know no masks: pass its .filled(0) or its .data.")
         if name in OUTPUTS and not array.flags.writeable:

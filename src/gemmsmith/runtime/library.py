@@ -28,6 +28,7 @@ from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.host_path import accelerate
 from gemmsmith.runtime.layer import Linear
+from gemmsmith.runtime.matching import held
 from gemmsmith.runtime.matmul import Matmul
 from gemmsmith.runtime.packing import Packed, pack
 
@@ -51,6 +52,11 @@ class Library(Catalogue):
         self._numpy: Callable[..., Any] = accelerate(general) if isinstance(device, HostDevice) else general
         self.shortcuts: dict[Hashable, Any] = {}  # kept by the plug-in for tensors
         _alive().add(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<gemmsmith library in {self.folder} for {self.arch}, {len(self.kernels)} kernels: {held(self.problems)}>"
+        )
 
     def __reduce__(self) -> tuple:
         return load, (self.folder, self.arch, self.ordinal)
@@ -176,11 +182,13 @@ def load(folder: str | PathLike, arch: str | None = None, device: int = 0) -> Li
     Where it holds several architectures and `arch` names none, a GPU that is present comes before the host.
     """
     master = read_library(Path(folder))
-    held = sorted({table.arch for table in master.tables}, key=lambda name: (name == "host", name))
-    if arch is not None and arch not in held:
-        raise InputError(f"the library is for {', '.join(held)}, not {arch}", f"Tune with --arch {arch}.", Path(folder))
+    built = sorted({table.arch for table in master.tables}, key=lambda name: (name == "host", name))
+    if arch is not None and arch not in built:
+        raise InputError(
+            f"the library is for {', '.join(built)}, not {arch}", f"Tune with --arch {arch}.", Path(folder)
+        )
     reasons = []
-    for name in [arch] if arch else held:
+    for name in [arch] if arch else built:
         try:
             library = Library(master, open_device(name, device), device)
         except NoDeviceError as error:

@@ -30,6 +30,9 @@ class Packed:
         """The memory that it takes beside the plain weight's."""
         return 0 if self.image is None else len(self.image)
 
+    def __repr__(self) -> str:
+        return f"<Packed {self.weight.dtype} {list(self.weight.shape)}, with {self.nbytes} bytes of its own>"
+
     def __reduce__(self) -> tuple:
         """An image is made afresh, since the library's folder may have been tuned again."""
         return (Packed if self.image is None else self.library.pack), (self.weight,)

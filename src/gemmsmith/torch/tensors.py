@@ -62,7 +62,9 @@ class HostTensors:
 
     def describe(self, name: str, tensor: Any) -> Operand:
         if not isinstance(tensor, torch.Tensor):
-            raise InputError(f"{name} is a {type(tensor).__name__}", "Pass numpy arrays alone, or torch tensors alone.")
+            raise InputError(
+                f"{name} is a {type(tensor).__name__}", "Pass torch tensors for every operand, or numpy arrays."
+            )
         if tensor.device != self.place:
             remedy = "Move it there, or load the library for its device with gemmsmith.load(folder, arch, device)."
             raise InputError(f"{name} is on {tensor.device}, and the library runs on {self.place}", remedy)
