@@ -1,6 +1,8 @@
 """select, merge and diff, on small logic files whose answers can be worked out by hand."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +155,19 @@ def test_select_asks_which_of_several_architectures_is_meant(tree, logic, say):
     logic("tree/y.yaml", {(1, 1, 1, 1): (64, 1)}, arch="gfx90a")
     assert "gfx90a, gfx942. Choose one with --arch" in say("select", tree, 1, 1, 1, status=2)
     assert "t64" in say("select", tree, 1, 1, 1, "--arch", "gfx90a")
+
+
+def test_select_takes_the_only_problem_type_that_was_tuned_for_the_size(logic, say, tmp_path):
+    logic("out/single.yaml", {(1, 1, 1, 1): (16, 1), (3, 3, 1, 3): (16, 1)})
+    double = logic("out/double.yaml", {(2, 2, 1, 2): (32, 1), (3, 3, 1, 3): (32, 1)})
+    double.write_text(re.sub(r"(DataType\w*): 0", r"\1: 1", double.read_text()))
+    assert ["t32" in say("select", tmp_path / "out", n, n, n) for n in (1, 2)] == [False, True]
+    assert all("--problem" in say("select", tmp_path / "out", n, n, n, status=2) for n in (3, 4))
+
+
+def test_inspect_shows_the_results_of_an_output_folder(say):
+    files = json.loads(say("inspect", Path(__file__).parents[1] / "released/run", "--json"))["files"]
+    assert [(Path(facts["file"]).parent.name, facts["kind"]) for facts in files] == [("final", "logic")]
 
 
 def test_inspect_lists_a_folder_and_names_what_it_cannot_read(tree, say):

@@ -31,6 +31,7 @@ from gemmsmith.formats.workloads.call_fields import fields_of
 from gemmsmith.formats.workloads.kinds import kind_of
 from gemmsmith.formats.workloads.operations import columns_of, tokens_of
 from gemmsmith.formats.workloads.workload import open_workload
+from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.tools.trees import each
 
 Facts = dict[str, Any]
@@ -55,10 +56,18 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if arguments.sizes:
         raise InputError("this is a folder, and only a config takes a size list", "", arguments.file)
-    if not (files := list(each(partial(_in_folder, vars(arguments)), files_in(arguments.file)))):
+    if not (files := list(each(partial(_in_folder, vars(arguments)), _files(arguments.file)))):
         raise InputError("the folder holds no file", "", arguments.file)
     print(json.dumps({"kind": "folder", "files": files}) if arguments.json else _folder_text(files))
     return 2 if all("error" in facts for facts in files) else 0
+
+
+def _files(folder: Path) -> list[Path]:
+    """Of a run's output folder, only what it was given and what it made for use."""
+    out = OutputTree(folder)
+    if not (out.plan.is_file() and out.final.is_dir()):
+        return files_in(folder)
+    return [*folder.glob(out.workload.name), *files_in(out.final), *out.library.glob("TensileLibrary.*")]
 
 
 def _facts(arguments: argparse.Namespace) -> Facts:

@@ -47,7 +47,8 @@ def select(root: Path, query: Query) -> Answer:
     # hipBLASLt's build leaves out a folder of this name.
     found = [entry for entry in entries(root, query.dialect) if "Experimental" not in entry.relative.parts]
     try:
-        found = _on_device(_of_problem(_of_arch(found, query.arch), query.problem), query.compute_units)
+        found = _of_arch(found, query.arch)
+        found = _on_device(_of_problem(found, query.problem or _tuned_for(found, query)), query.compute_units)
     except InputError as error:
         raise error.at(root) from None
     answers = []
@@ -69,6 +70,15 @@ def _of_arch(found: list[Entry], arch: str | None) -> list[Entry]:
     if (arch is None and len(held) > 1) or (arch and bare_name(arch) not in held):
         raise InputError(f"the folder has files for {', '.join(held) or 'fallback'}", "Choose one with --arch.")
     return [entry for entry in found if not arch or entry.heading.arch in (bare_name(arch), "fallback")]
+
+
+def _tuned_for(found: list[Entry], query: Query) -> str:
+    """Where several problem types of gemmsmith's own would be asked about, the only one that was tuned for the size."""
+    if len({_gemm(entry.heading) for entry in found}) < 2 or not all(entry.heading.provenance for entry in found):
+        return ""
+    picks = ((entry.heading.problem_name, _answer([entry.path], query).pick) for entry in found)
+    names = {name for name, pick in picks if pick and pick.match in ("exact", "interval")}
+    return names.pop() if len(names) == 1 else ""
 
 
 def _of_problem(found: list[Entry], part: str) -> list[Entry]:
