@@ -25,7 +25,8 @@ def folder(tmp_path_factory):
     shutil.copy(ROOT / "config/examples/tensile.yaml", folder / "config.yaml")
     (folder / "audit").mkdir()
     path = os.pathsep.join([str(ROOT / "tests/support/file_audit"), *sys.path[1:]])
-    (folder / "first.log").write_text(snakemake(*CONFIG, cwd=folder, PYTHONPATH=path, FILE_AUDIT=folder / "audit"))
+    said = snakemake(*CONFIG, cwd=folder, cold=True, PYTHONPATH=path, FILE_AUDIT=folder / "audit")
+    (folder / "first.log").write_text(said)
     shutil.copy(folder / "results/logs/snakemake.log", folder / "first-jobs.log")
     return folder
 
