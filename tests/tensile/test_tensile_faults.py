@@ -1,6 +1,7 @@
 """Each fault of Tensile's generator and client costs only the candidates at fault. Both are stand-ins here."""
 
 import json
+import shutil
 import time
 
 import pytest
@@ -15,6 +16,7 @@ from gemmsmith.families.base import Target
 from gemmsmith.families.external import Order, Workshop
 from gemmsmith.families.tensile import bench, build, client
 from gemmsmith.families.tensile.candidates import candidate, keys_of
+from gemmsmith.families.tensile.installation import installation
 from gemmsmith.formats.tensile.dialect import Dialect
 from gemmsmith.formats.tensile.problem_keys import keys_of_problem
 
@@ -201,6 +203,13 @@ def test_a_solution_that_is_wrong_at_an_edge_is_found(rig):
 
 def test_nothing_starts_after_the_deadline(rig):
     assert rig.bench().measure({CASES[0]: rig.build(SIX)}, deadline=time.monotonic()) == []
+
+
+def test_tensile_finds_each_tool_that_validation_found(rig):
+    (moved := rig.double.rocm / "llvm/bin").mkdir(parents=True)
+    (rig.double.rocm / "bin/clang-offload-bundler").rename(moved / "clang-offload-bundler")
+    build.toolchain(rig.target)
+    assert shutil.which("clang-offload-bundler", path=installation(rig.target.program).environment["PATH"])
 
 
 def test_validation_names_all_that_is_missing_at_once(rig):

@@ -71,6 +71,9 @@ class Space(Protocol):
     def candidates(self, shop: Workshop) -> tuple[list[Solution], list[tuple[str, str]]]:
         """For sizes that come with no parameters. And the unusable solutions of logic files, with names and reasons."""
 
+    def is_stored(self, solution: Solution) -> bool:
+        """Whether it comes from one of the user's logic files."""
+
     def incumbents(self, shop: Workshop, cases: Sequence[Case]) -> list[Solution]:
         """Those that the user's logic would run today, which are always timed."""
 

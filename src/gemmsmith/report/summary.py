@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import geometric_mean
 
 from tabulate import tabulate
 
@@ -97,6 +98,10 @@ def _whose(outcome: Outcome) -> str:
 
 
 def _remarks(outcome: Outcome) -> Iterator[str]:
+    if gains := outcome.over_stored:
+        rival = "the speed of the fastest solution timed from your logic files"
+        losses = sum(gain < 1 for gain in gains)
+        yield f"{geometric_mean(gains):.2f} times {rival}, in geomean over {len(gains)} sizes; slower on {losses}"
     if untimed := [shape.case for shape in outcome.shapes if shape.case not in outcome.winners]:
         details = [one.detail for one in latest(outcome.history).get(untimed[0], {}).values()]
         cause = details[0] if details else "the budget ran out"

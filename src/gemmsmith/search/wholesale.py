@@ -48,9 +48,14 @@ def propose_batch(
 
 
 def run_batch(
-    task: Task, history: Sequence[Measurement], round_: int, kernels: Mapping[Solution, Kernel], measure: MeasureAll
+    task: Task,
+    history: Sequence[Measurement],
+    round_: int,
+    kernels: Mapping[Solution, Kernel],
+    measure: MeasureAll,
+    is_peer: Callable[[Solution], bool] = lambda solution: False,
 ) -> list[Measurement]:
-    """The round's measurements. In the last round, each size's closest rivals are timed again with more care."""
+    """The round's measurements. In the last round, each size's closest rivals and its fastest peer are timed again."""
     table, rounds_left = latest(history), task.rounds - round_
     out, left = faulty(table), task.budget - sum(one.spent for one in history)
     wanted = {
@@ -64,14 +69,14 @@ def run_batch(
     if bare := {case: own[:FINALISTS] for case, own in wanted.items() if case not in timed and reserve}:
         found += [one for one in measure(bare, False, math.inf) if one not in found]  # no budget costs a size its row
     if rounds_left == 1:
-        finalists = _finalists([*history, *found])
+        finalists = _finalists([*history, *found], is_peer)
         rivals = {case: [kernels[one] for one in own] for case, own in finalists.items()}
         finals = latest(measure(rivals, True, left - sum(one.spent for one in found)))
         found += [one for case, row in finals.items() if len(row) == len(rivals[case]) for one in row.values()]
     return found
 
 
-def _finalists(history: Sequence[Measurement]) -> dict[Case, list[Solution]]:
+def _finalists(history: Sequence[Measurement], is_peer: Callable[[Solution], bool]) -> dict[Case, list[Solution]]:
     table = latest(history)
     out = faulty(table)
     ranked = {case: contenders(one for one in row.values() if one.solution not in out) for case, row in table.items()}
@@ -79,6 +84,10 @@ def _finalists(history: Sequence[Measurement]) -> dict[Case, list[Solution]]:
         case: [one.solution for one in row[:FINALISTS] if seconds(one) <= CLOSE * seconds(row[0])]
         for case, row in ranked.items()
     }
+    for case, row in ranked.items():
+        close[case] += [
+            one for one in [one.solution for one in row if is_peer(one.solution)][:1] if one not in close[case]
+        ]
     return {case: own for case, own in close.items() if len(own) > 1}
 
 

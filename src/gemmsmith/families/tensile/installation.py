@@ -43,8 +43,8 @@ class Installation:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Its scripts import whichever Tensile comes first, and TensileLite looks for hipcc on PATH alone."""
-        paths = {"PATH": [os.environ.get("PATH"), str(_rocm() / "bin")]}
+        """Its scripts import whichever Tensile comes first, and look in only some of ROCm's folders before PATH."""
+        paths = {"PATH": [os.environ.get("PATH"), *_rocm_folders()]}
         paths["PYTHONPATH"] = [str(self.package.parent) if self.package else None, os.environ.get("PYTHONPATH")]
         joined = {name: os.pathsep.join(filter(None, parts)) for name, parts in paths.items()}
         return {**os.environ, **joined, "PYTHONUNBUFFERED": "1", "COLUMNS": "4000"}
@@ -80,8 +80,7 @@ def installation(path: str) -> Installation:
 
 def tool(name: str) -> str | None:
     """One of ROCm's programs, from where Tensile would take it."""
-    folders = [str(_rocm() / folder) for folder in ("bin", "llvm/bin", "lib/llvm/bin")]
-    path = os.pathsep.join([*folders, os.environ.get("PATH", "")])
+    path = os.pathsep.join([*_rocm_folders(), os.environ.get("PATH", "")])
     return shutil.which(os.environ.get(_OVERRIDES.get(name, ""), name), path=path)
 
 
@@ -115,6 +114,10 @@ def listed_devices() -> set[str]:
 
 def _rocm() -> Path:
     return Path(os.environ.get("TENSILE_ROCM_PATH") or os.environ.get("ROCM_PATH") or "/opt/rocm")
+
+
+def _rocm_folders() -> list[str]:
+    return [str(_rocm() / folder) for folder in ("bin", "llvm/bin", "lib/llvm/bin")]
 
 
 def _version(program: str) -> str:

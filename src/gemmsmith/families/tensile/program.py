@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 
 LOOK_SECONDS = 0.5
-_FAILURE = re.compile(r"FATAL|[Ee]rror|ERROR|Exception|what\(\)|fault")
+_FAILURE = re.compile(r"FATAL|[Ee]rror|ERROR|Exception|what\(\)|\bfault")
 
 
 class Ending(NamedTuple):

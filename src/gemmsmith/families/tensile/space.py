@@ -11,13 +11,13 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.external import Keys, Workshop
-from gemmsmith.families.tensile.candidates import candidate
+from gemmsmith.families.tensile.candidates import candidate, is_stored
 from gemmsmith.families.tensile.installation import installation
 from gemmsmith.families.tensile.seeds import incumbents, read_seeds
 from gemmsmith.formats.tensile import parameters
 from gemmsmith.formats.tensile.dialect import Dialect
 
-__all__ = ["candidate", "candidates", "incumbents", "instructions", "modest"]
+__all__ = ["candidate", "candidates", "incumbents", "instructions", "is_stored", "modest"]
 
 WAVE_GROUPS = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1))
 WAVE_TILES = (1, 2, 3, 4, 6, 8)  # matrix instructions of one wave, along a side

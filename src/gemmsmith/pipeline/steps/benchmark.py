@@ -49,7 +49,7 @@ def run_benchmarks(step: Step[Searching], round_: int, part: int) -> None:
         left = budget_of(task) + len(task.ranges) * range_seconds(task) - earlier
         measure = _Measure(step, bench, round_, len(counts) + len(task.ranges), left)
         if isinstance(bench, ClientBench):
-            found = run_batch(task, history, round_, kernels, bench.measure_all)
+            found = run_batch(task, history, round_, kernels, bench.measure_all, bench.is_stored)
         elif counts:
             found = run_round(replace(task, slices=slices(task)), history, round_, kernels, measure)
         found += run_ranges(task, step.history, round_, kernels, measure)

@@ -9,6 +9,7 @@ from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.measurement import Measurement, Timing
 from gemmsmith.core.problem import Case, ProblemType, Shape
 from gemmsmith.core.solution import Solution
+from gemmsmith.families.external import Order, external
 from gemmsmith.formats.tensile.logic import read_logic
 from gemmsmith.pipeline.planning.step_settings import Finished
 from gemmsmith.pipeline.steps.collect import rejections
@@ -19,7 +20,7 @@ from gemmsmith.runtime.selection import TileModel
 from gemmsmith.search.fits import LinearModel
 from gemmsmith.search.ranges.choice import Served
 from gemmsmith.search.ranges.grid import Grid
-from gemmsmith.search.winners import latest, winner
+from gemmsmith.search.winners import contenders, latest, seconds, winner
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Outcome:
     compiled: int = 0  # code objects
     gap: float = 0.0  # how far from the smallest the kept set may be
     generator: str = ""  # the program that made the kernels, unless they are ours
+    over_stored: list[float] = field(default_factory=list)  # each winner's speed over the best of the user's solutions
     stood_in: bool = False  # our kernels were timed in the place of AMD's
 
 
@@ -69,6 +71,7 @@ def outcome_of(step: Step[Finished]) -> Outcome:
         outcome.toolchain, outcome.candidates = step.toolchain.families, len(step.space.solutions)
         tools = (f"{name} {version}" for own in outcome.toolchain.values() for name, version in own.items())
         outcome.generator = next(tools) if settings.external else ""
+        outcome.over_stored = _over_stored(settings.external, outcome)
         outcome.compiled = sum(len(shard.objects) for shard in step.compiled)
         outcome.rejected = rejections(step, [*outcome.history, *swept])
     return outcome
@@ -82,6 +85,17 @@ def _landmarks(settings: Finished, rows: Collection[Case]) -> list[Shape]:
         cases = [case for case in rows if grid.holds(case) and case not in settings.counts] or [shape.case]
         shapes += [replace(shape, case=case, count=-(-shape.count // len(cases)), first_n=0) for case in cases]
     return shapes
+
+
+def _over_stored(order: Order | None, outcome: Outcome) -> list[float]:
+    """Only times of the same care are compared."""
+    if not order or order.retuned:
+        return []
+    table, is_stored, gains = latest(outcome.history), external(order.family).space.is_stored, []
+    for case, best in outcome.winners.items():
+        alike = (one for one in table[case].values() if one.final == best.final and is_stored(one.solution))
+        gains += [seconds(one) / seconds(best) for one in contenders(alike)[:1]]
+    return gains
 
 
 def _add_models(step: Step[Finished], outcome: Outcome) -> None:

@@ -30,7 +30,7 @@ class ClientBench:
 
     def __init__(self, shop: Workshop, client: Path, journal: Path, ordinal: int):
         self._shop, self._client, self._parts = shop, client, external(shop.order.family)
-        self.info = _device(shop, client, ordinal)
+        self.info, self.is_stored = _device(shop, client, ordinal), self._parts.space.is_stored
         self._bench = self._parts.bench.Bench(shop, client, self.info, journal, ordinal)
 
     def measure_all(self, wanted: Mapping[Case, Sequence[Kernel]], final: bool, allowance: float) -> list[Measurement]:
