@@ -12,12 +12,14 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
 import safetensors.torch
-from support.models import TOKENS, ids, rig, shapes_in, tiny
+from support.models import TOKENS, ids, rig, shapes_in, tiny, write_folder
 
 import gemmsmith
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats.workloads.workload import Reading, read_workload
+from gemmsmith.pipeline.planning.planner import make_plan, store_plan
+from gemmsmith.pipeline.planning.settings import read_settings
 from gemmsmith.torch import runner
 from gemmsmith.torch.verdicts import JOINED, OURS
 
@@ -67,18 +69,12 @@ def test_every_layer_is_served_and_the_config_asks_for_the_same_shapes(optimized
 def test_a_decoder_layer_is_four_kernels(optimized):
     model = tiny("llama")
     optimized(model)
-    ran = []
-
-    class Seen(torch.utils._python_dispatch.TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            ran.append(function.overloadpacket.__name__)
-            return function(*args, **kwargs or {})
-
     x, layer = torch.randn(1, 3, 64), model.model.layers[0]
     angles = model.model.rotary_emb(x, torch.arange(3)[None])
-    with Seen():
+    with torch.profiler.profile() as profile:
         layer(x, position_embeddings=angles)
-    assert not {"mm", "addmm", "silu"} & set(ran)
+    ran = [event.name.removeprefix("aten::") for event in profile.events() if event.cpu_parent is None]
+    assert not {"linear", "silu"} & set(ran)
     assert ran.count("add") == 4  # two in the norms and two in the rotations: no residual's
 
 
@@ -214,6 +210,14 @@ def test_a_fusion_is_what_the_block_does_or_is_refused(optimized, body, labels, 
     torch.testing.assert_close(model(x.clone()), original(x.clone()), rtol=1e-4, atol=1e-2)
 
 
+def test_a_tracer_sees_the_kernels(optimized):
+    model, (x, y) = Block(lambda self, x: x + self.b(self.a(x).relu())), torch.randn(2, 3, 16)
+    original, result = optimized(model, example=x)
+    traced = torch.fx.experimental.proxy_tensor.make_fx(model)(x)
+    torch.testing.assert_close(traced(y), original(y))
+    assert result.served == 4
+
+
 def test_a_sibling_with_another_input_computes_its_own(optimized):
     model, x, y = Block(lambda self, x: self.a(x[0]) - self.b(x[1])), torch.randn(3, 16), torch.randn(3, 16)
     original, result = optimized(model, example=([x, x],))
@@ -253,3 +257,68 @@ def test_record_names_shapes_after_their_layers():
         *("mlp.gate_proj+mlp.up_proj", "mlp.down_proj", "lm_head"),
     ]
     assert {shape.source for shape in recording.shapes} == {"pytorch"}
+
+
+def test_undo_after_another_library_has_built_on_a_layer(optimized):
+    model = tiny("llama")
+    original, result = optimized(model)
+    for each in (model, original):
+        torch.nn.utils.parametrize.register_parametrization(each.model.layers[0].mlp.up_proj, "weight", torch.nn.Tanh())
+    agree(model, original)
+    result.undo()
+    agree(model, original)
+
+
+def test_a_result_that_waits_for_its_residual_bears_other_uses(optimized):
+    def body(self, x):
+        return x + self.a(x) if len(x) == 3 else 2 * self.a(x) - self.a(x)[:1] * self.a(x).tanh()
+
+    model, x = Block(body), torch.randn(4, 16)
+    original, result = optimized(model, example=x[:3])
+    assert result.sites[0][0].projection.residual
+    torch.testing.assert_close(model(x), original(x))
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_a_write_to_a_weight_is_seen_and_an_old_weight_is_let_go(optimized, pack):
+    model = tiny("gpt2")
+    original, result = optimized(model, pack=pack)
+    weights = sum(layer.weight.nbytes for name, layer in result.replaced.items() if name != "lm_head")
+    assert result.packed_bytes >= weights if pack else result.packed_bytes == 0
+    for each in (model, original):
+        each.transformer.h[0].mlp.c_fc.weight.data *= 2
+        each.transformer.h[1].mlp.c_fc.weight[-1] = 1
+    agree(model, original)
+    assert not result.declined
+    model.double()
+    assert result.packed_bytes == 0
+
+
+@pytest.mark.parametrize(("ours", "kept"), [(0.5, True), (0.9, False)])
+def test_counts_too_slow_to_time_follow_only_a_clear_win(tmp_path, kernel_cache, monkeypatch, ours, kept):
+    model = torch.nn.Sequential(torch.nn.Linear(16, 24))
+    write_folder(tmp_path, shapes_in(model, tokens="1..999"), kernel_cache)
+    monkeypatch.setattr("gemmsmith.torch.contest.interleave", lambda *_: {"ours": [ours], "pytorch": [1.0]})
+    result = gemmsmith.optimize(model, tmp_path, "1..999")
+    model(torch.randn(900, 16))
+    assert max(verdict.tokens for verdict in result.verdicts) <= 128
+    assert (result.served, result.calls[runner.SLOWER]) == (kept, not kept)
+
+
+def test_a_folder_keeps_its_shapes_and_gains_those_it_lacks(optimized, tmp_path, kernel_cache, monkeypatch):
+    first, second = (torch.nn.Sequential(torch.nn.Linear(16, width)) for width in (24, 32))
+    optimized(first)
+    with pytest.raises(InputError, match="no run's output"):
+        gemmsmith.optimize(second, tmp_path, TOKENS)
+
+    def tune(out, config):
+        given = {"tuning": str(out / "optimize/shapes.csv"), "outdir": str(out)}
+        plan, chains = make_plan(read_settings(config | given), 1)
+        store_plan(plan, chains)
+        runs.append(sorted(shape.case.size.m for chain in chains.values() for shape in chain.shapes))
+        write_folder(out, [shape for chain in chains.values() for shape in chain.shapes], kernel_cache)
+
+    runs = []
+    monkeypatch.setattr("gemmsmith.torch.tuning._tune", tune)
+    added = [gemmsmith.optimize(model, tmp_path / "out", TOKENS).tuned for model in (first, second, first, second)]
+    assert (added, runs) == ([1, 1, 0, 0], [[24], [24, 32]])

@@ -7,7 +7,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -32,12 +32,14 @@ class Rules(NamedTuple):
     effort: Effort
     margin: float  # a gain below this, or below its own standard error, is a tie, which PyTorch keeps
     cuts: int  # pieces for each doubling of the count: the vendor's time is a staircase of its own within our intervals
-    longest: float  # seconds; once a call takes longer, larger counts are left to PyTorch untimed
 
 
-ON_GPU = Rules(Effort(3, 1e-4, math.inf, 0.01), 0.005, 4, 0.03)
-ON_HOST = Rules(Effort(5, 3e-3, math.inf, 0.08), 0.02, 1, 0.02)
+ON_GPU = Rules(Effort(3, 1e-4, math.inf, 0.01), 0.005, 4)
+ON_HOST = Rules(Effort(5, 3e-3, math.inf, 0.08), 0.02, 1)
 UNTUNED_MARGIN = 0.03  # outside the tuned counts the kernel may change within a piece
+LONG_CALL, LONG_EFFORT = 0.015, Effort(2, 0, math.inf, math.inf)  # seconds, beyond which few samples are enough
+LONGEST_CALL = 0.1  # once a call takes longer, larger counts are not timed
+CLEAR_GAIN = 1.2  # at the largest count that was timed, which then stands for the larger tuned ones
 ALWAYS_TIMED = 128  # tokens
 HEAD_BYTES = 256 << 20  # of the largest result that is made to time an output head
 
@@ -88,18 +90,21 @@ def judge(
     sites: Sequence[Site], library: Library, rules: Rules, pieces: Sequence[Piece], model_bytes: int
 ) -> list[SpanVerdict]:
     """For sites of one projection, whose weights are joined. Raises InputError if a result is wrong."""
-    contest, verdicts, too_long = _Contest(sites, library, rules, model_bytes), [], False
+    contest, verdicts = _Contest(sites, library, rules, model_bytes), []
     row_bytes = sites[0].projection.m * sites[0].projection.dtype.bytes
+    longest, clear = 0.0, cast(tuple[str, ...], ())
     for piece in pieces:
         tokens = (piece.first + piece.last + 1) // 2
-        verdict = SpanVerdict(piece.first, piece.last, tokens, {}, ())
+        verdict = SpanVerdict(piece.first, piece.last, tokens, {}, clear if piece.tuned else ())
         too_large = all(site.head for site in sites) and tokens * row_bytes > HEAD_BYTES
-        if piece.first == piece.last or piece.first <= ALWAYS_TIMED or not (too_long or too_large):
+        if piece.first == piece.last or piece.first <= ALWAYS_TIMED or not (longest > LONGEST_CALL or too_large):
             try:
-                verdict = contest.decide(verdict, piece.tuned)
+                verdict = contest.decide(verdict, piece.tuned, LONG_EFFORT if longest > LONG_CALL else rules.effort)
             except torch.OutOfMemoryError:
-                too_long = True
-        too_long |= verdict.seconds.get(PYTORCH, 0) > rules.longest
+                longest = math.inf
+            else:
+                longest = verdict.seconds[PYTORCH]
+                clear = tuple(way for way in verdict.ways if longest > CLEAR_GAIN * verdict.seconds[way])
         verdicts.append(verdict)
     return verdicts
 
@@ -117,11 +122,10 @@ class _Contest:
         # In a model, PyTorch's threads are still spinning after its last operation when a GEMM starts.
         self._neighbour = None if self._site.device.type != "cpu" else torch.zeros(1 << 16, device="cpu")
 
-    def decide(self, verdict: SpanVerdict, tuned: bool) -> SpanVerdict:
+    def decide(self, verdict: SpanVerdict, tuned: bool, effort: Effort) -> SpanVerdict:
         like = {"dtype": self._runner.dtype, "device": self._runner.device}
         sides = self._sides(torch.randn(verdict.tokens, self._projection.k, generator=self._random, **like))
         self._require_agreement(sides, verdict.tokens)
-        effort = self.rules.effort
         timers = {
             way: Timer(partial(self._watch, side), self._rotation, effort.sample_seconds) for way, side in sides.items()
         }

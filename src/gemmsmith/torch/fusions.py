@@ -205,5 +205,13 @@ class Pending:
         return function(*args, **kwargs)
 
 
+def _on_value(name: str) -> Callable[..., Any]:
+    return lambda self, *args: getattr(self.value(), name)(*args)
+
+
+for _name in ("sub", "rsub", "mul", "rmul", "truediv", "rtruediv", "pow", "matmul", "neg", "getitem", "len", "iter"):
+    setattr(Pending, f"__{_name}__", _on_value(f"__{_name}__"))  # Python looks these up on the class alone
+
+
 def is_idle_dropout(function: Any, kwargs: Any) -> bool:
     return function is nn.functional.dropout and not (kwargs["training"] and kwargs["p"])

@@ -47,7 +47,8 @@ class Judge:
         for site in sites:
             kinds.setdefault((site.projection, site.device, site.head), []).append(site)
         model_bytes = sum(each.nbytes for site in sites for layer in site.layers for each in layer.parameters())
-        runners, refused = {}, {}
+        runners: dict[tuple[str, ...], Runner] = {}
+        refused: dict[str, str] = {}
         for number, own in enumerate(kinds.values(), 1):
             try:
                 runner = self._runner(own, spans(own[0]), model_bytes, f"{number} of {len(kinds)}")
@@ -69,7 +70,7 @@ class Judge:
         pieces = list(pieces_of(spans, tuned_spans(library, site.projection, exactly=False), self._rules))
         key = f"{site.projection.m} x {site.projection.k} {digest(repr((site.projection, site.head, spans)))[:12]}"
         found = self.store.get(key, partial(self._contest, sites, pieces, model_bytes, place))
-        verdicts = [SpanVerdict(*numbers, seconds, tuple(ways)) for *numbers, seconds, ways in found]
+        verdicts = [SpanVerdict(*fields)._replace(ways=tuple(fields[-1])) for fields in found]
         return Runner(library, site.projection, verdicts)
 
     def _contest(self, sites: Sequence[Site], pieces: Sequence[Piece], model_bytes: int, place: str) -> list[Any]:

@@ -37,6 +37,19 @@ class Declined:
             self.runner.decline(x)
 
 
+class _Idle:
+    """The role of a released module whose class another library has built on since, so that it cannot be put back."""
+
+    def __call__(self, layer: nn.Module, x: Tensor) -> None:
+        return None
+
+    def run(self, block: nn.Module, forward: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+        return forward(block, *args, **kwargs)
+
+    def joined(self, block: nn.Module) -> list[Any]:
+        return []
+
+
 class _Routes(dict):
     """Models that version 0.1 pickled hold an empty one."""
 
@@ -82,14 +95,15 @@ def is_patched(module: nn.Module) -> bool:
 
 
 def adopt(module: Any, role: Any) -> None:
-    module.__class__, module.gemmsmith = _patched_class(type(module)), role
+    module.__class__, module.gemmsmith = _patched_class(module.__class__), role
 
 
 def release(module: Any) -> None:
     if is_patched(module):
-        del module.gemmsmith
-        if type(module) is _patched_class(plain := getattr(module, "plain_class", type(module))):
-            module.__class__ = plain
+        module.gemmsmith = _Idle()
+        if type(module) is _patched_class(module.plain_class):
+            module.__class__ = module.plain_class
+            del module.gemmsmith
 
 
 @cache
@@ -132,6 +146,6 @@ def _reduced(self: Any, protocol: int) -> tuple:
     return _blank, (self.plain_class,), self.__getstate__()
 
 
-def _blank(plain: type[nn.Module]) -> nn.Module:
+def _blank(plain: Any) -> nn.Module:
     """Pickles name this function, since the class that it makes has no path."""
     return object.__new__(_patched_class(plain))

@@ -59,6 +59,7 @@ def optimize(
         raise InputError(
             f"the model is a {type(model).__name__}", "Pass a torch.nn.Module, such as a pipeline's .model."
         )
+    model = model._modules.get("_orig_mod", model)  # within what torch.compile returns
     out, spans = Path(out).expanduser().absolute(), spans_of(tokens)
     if out.exists() and not out.is_dir():
         raise InputError("the output folder is a file", "Give a folder.", out)

@@ -11,10 +11,16 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _are_functorch_transforms_active, _get_tracing_state, _is_any_autocast_enabled
+from torch._C import (
+    _are_functorch_transforms_active,
+    _get_tracing_state,
+    _is_any_autocast_enabled,
+    _len_torch_dispatch_stack,
+)
 from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import digest
@@ -63,7 +69,9 @@ class Runner:
         self.gains = any(verdict.ways for verdict in verdicts)
         self.serves = any(way != JOINED for verdict in verdicts for way in verdict.ways)
         self.calls = dict.fromkeys(OUTCOMES, 0)
-        shapes = [(projection.k, m) if self.transposed else (m, projection.k) for m in self.widths]
+        shapes: list[tuple[int, ...]] = [
+            (projection.k, m) if self.transposed else (m, projection.k) for m in self.widths
+        ]
         shapes += [(m,) for m in self.widths if projection.bias]
         self._forms = [(shape, self.dtype, self.device, True) for shape in shapes]
         self.copies = Copies(library, projection) if projection.packed else None
@@ -88,6 +96,9 @@ class Runner:
                 return None
             if each.requires_grad and is_grad_enabled():
                 return None
+        return self._as_op(x, tensors)
+
+    def _as_op(self, x: Tensor, tensors: list[Any]) -> Tensor:
         return torch.ops.gemmsmith.projection(x, tensors, self.layers, self.transposed, self.activation, self.name)
 
     def step(self, x: Tensor, tensors: list[Any]) -> Step:
@@ -103,14 +114,20 @@ class Runner:
         learning = any(getattr(each, "requires_grad", False) for each in (x, *tensors))
         if (learning and is_grad_enabled()) or _is_any_autocast_enabled() or _transformed():
             return _LEARNING
-        if x.is_nested or not self.fits(tensors) or (step := self._new_step(x, tensors)) is _CHANGED:
+        if x.is_nested or not self.fits(tensors):
             return _CHANGED
-        same = TensorGuards(x, *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        with _disable_current_modes():
+            if (step := self._new_step(x, tensors)) is _CHANGED:
+                return step
+        static: dict[str, Any] = {"dynamic_dims_sizes": None, "dynamic_dims_strides": None}
+        same = TensorGuards(x, *tensors, **static).check
         remember(self._known, x.numel(), ((same, learning, step), *self._known.get(x.numel(), ()))[:LAYOUTS_OF_A_COUNT])
         return step
 
     def take(self, step: Step, x: Tensor, tensors: list[Any]) -> Tensor | None:
         outcome, ours, _ = step
+        if ours and _len_torch_dispatch_stack():  # a tracer would not see the launch
+            return self._as_op(x, tensors)
         self.calls[outcome] += self.layers
         if ours:
             weight = self.copies.of(tensors[: self.layers]) if self.copies else tensors[0]
@@ -124,7 +141,7 @@ class Runner:
         form = residual.shape, residual.dtype, residual.device, residual.is_contiguous()
         if form != ((*x.shape[:-1], self.widths[0]), self.dtype, self.device, True):
             return None
-        if not step.adding or (residual.requires_grad and is_grad_enabled()):
+        if not step.adding or (residual.requires_grad and is_grad_enabled()) or _len_torch_dispatch_stack():
             return None
         self.calls[SERVED] += 1
         weight = self.copies.of(tensors[:1]) if self.copies else tensors[0]

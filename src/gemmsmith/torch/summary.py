@@ -61,7 +61,7 @@ class Optimized(Patched):
         for site, runner in self.sites:
             kinds.setdefault(id(runner), []).append((site, runner))
         largest = sorted(kinds.values(), key=lambda own: -len(own) * own[0][1].projection.m * own[0][1].projection.k)
-        rows = [_row(*own[0], len(own)) for own in kinds.values() if any(own is one for one in largest[:MOST_ROWS])]
+        rows = [_row(own) for own in kinds.values() if any(own is one for one in largest[:MOST_ROWS])]
         yield tabulate(rows, ("GEMM", "count", "out x in", "fused", "ours at", "speed over PyTorch's"), "plain")
         if len(kinds) > len(rows):
             yield f"and {len(kinds) - len(rows)} smaller kinds of GEMM"
@@ -72,14 +72,15 @@ def _gain(gain: Gain) -> str:
     return f"{gain.ratio:.2f}{f' (+-{gain.noise:.0%})' if gain.noise >= 0.015 else ''} {at}"
 
 
-def _row(site: Site, runner: Runner, count: int) -> tuple:
+def _row(sites: Sequence[tuple[Site, Runner]]) -> tuple:
+    (label, *others), runner = dict.fromkeys(site.label for site, _ in sites), sites[0][1]
     projection, timed = runner.projection, [verdict for verdict in runner.verdicts if verdict.seconds]
     fused = filter(None, ("bias" * projection.bias, projection.activation, "residual" * projection.residual))
     ours = f"{sum(verdict.way in (OURS, ADDING) for verdict in timed)} of {len(timed)} counts timed"
     speeds = [_speed(verdict) for verdict in timed] or [1.0]
     speed = f"{statistics.geometric_mean(speeds):.2f} in geomean, up to {max(speeds):.2f}"
     speed = speed if runner.gains else "none was faster, so PyTorch's runs"
-    return site.label, count, f"{projection.m} x {projection.k}", ", ".join(fused), ours, speed
+    return label + ", ..." * bool(others), len(sites), f"{projection.m} x {projection.k}", ", ".join(fused), ours, speed
 
 
 def _speed(verdict: SpanVerdict) -> float:

@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import torch
 from filelock import FileLock
 
 from gemmsmith.core.arch import architecture
-from gemmsmith.core.errors import GemmsmithError, InputError
+from gemmsmith.core.errors import GemmsmithError, InputError, NoDeviceError
 from gemmsmith.core.problem import Shape
 from gemmsmith.devices import detect_arch
 from gemmsmith.families import family, family_names
@@ -28,8 +27,21 @@ from gemmsmith.torch.contest import covers, tuned_spans
 from gemmsmith.torch.verdicts import FOLDER
 
 # Settings of the folder's last run that the next keeps, so that what is tuned already stays as it is.
-_KEPT = ("families", "tolerance", "max_kernels", "search", "seed", "cache", "c_compiler", "library_format")
-_KEPT += ("code_object_version", "sweep_m", "sweep_n", "sweep_k", "client_lock")
+_KEPT = (
+    "families",
+    "tolerance",
+    "max_kernels",
+    "search",
+    "seed",
+    "cache",
+    "c_compiler",
+    "library_format",
+    "code_object_version",
+    "sweep_m",
+    "sweep_n",
+    "sweep_k",
+    "client_lock",
+)
 _ANOTHER = "Give optimize another folder."
 
 
@@ -67,7 +79,8 @@ def library_for(
         library, lacking = _lacking(out, uses, tokens, arch, ordinal)
         if lacking:
             shapes, kept = _earlier(OutputTree(out), arch, library is not None)
-            write_shapes(out / FOLDER / "shapes.csv", _together(shapes, lacking))
+            together = {(one.problem, one.case, one.first_n): one for one in (*lacking, *shapes)}
+            write_shapes(out / FOLDER / "shapes.csv", together.values())
             say(f"tuning {len(lacking)} shapes for {arch} in {out}, which is done once and takes minutes")
             _tune(out, kept | {"arch": arch} | ({} if arch == "host" else {"device": ordinal}) | dict(config))
         return load(out, arch, ordinal), len(lacking)
@@ -80,8 +93,10 @@ def _lacking(
         return None, shapes_of(uses, tokens)
     try:
         library = load(out, arch, ordinal)
-    except InputError as error:
-        raise InputError(error.cause, _ANOTHER, out) from None
+    except (InputError, NoDeviceError):
+        if not OutputTree(out).plan.exists():
+            raise
+        return None, shapes_of(uses, tokens)  # it is damaged, or for another processor, and a run builds it again
     tuned = {projection: tuned_spans(library, projection) for projection in {use.projection for use in uses}}
     wanted = [use for use in uses if not all(covers(tuned[use.projection], span) for span in use.spans(tokens))]
     return library, shapes_of(wanted, tokens)
@@ -108,23 +123,6 @@ def _earlier(tree: OutputTree, arch: str, has_library: bool) -> tuple[list[Shape
         raise InputError(f"the folder holds results for Tensile's files, {lost}", _ANOTHER, tree.root)
     kept = {key: value for key in _KEPT if (value := getattr(settings, key)) not in (None, [])}
     return [shape for chain in chains for shape in chain.shapes], kept
-
-
-def _together(earlier: Sequence[Shape], added: Sequence[Shape]) -> list[Shape]:
-    """A range that overlaps a new one for the same weight gives way to one range that holds both."""
-    shapes = list(earlier)
-    for new in added:
-        for old in [one for one in shapes if one.first_n and new.first_n and _weight(one) == _weight(new)]:
-            if old.first_n <= new.case.size.n and new.first_n <= old.case.size.n:
-                shapes.remove(old)
-                longer = max(old, new, key=lambda one: one.case.size.n)
-                new = replace(longer, first_n=min(old.first_n, new.first_n))
-        shapes.append(new)
-    return shapes
-
-
-def _weight(shape: Shape) -> tuple:
-    return shape.problem, shape.case.size._replace(n=0)
 
 
 def _tune(out: Path, config: Mapping[str, Any]) -> None:
