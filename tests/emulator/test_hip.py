@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.commands import run
 from support.emulation import assemble, emulator
 from support.hip_double import MI300X, build_double, compile_with_hip_headers
 
@@ -66,6 +67,22 @@ def test_a_runtime_that_does_not_load_is_not_called_absent(tmp_path, monkeypatch
     monkeypatch.setattr(hip.ctypes, "CDLL", partial(refuse_other_runtimes, hip.ctypes.CDLL, tmp_path))
     with pytest.raises(NoDeviceError, match=r"libamdhip64.so does not load: .*too short"):
         hip.connect()
+
+
+def test_a_rocm_that_pip_installed_is_found(tmp_path):
+    emulator()
+    (folder := tmp_path / "_rocm_sdk_core/lib").mkdir(parents=True)
+    variables = build_double(tmp_path)
+    (folder / "libamdhip64.so.7").symlink_to(variables.pop(hip.LIBRARY_VARIABLE))
+    script = "from gemmsmith.devices import detect_arch; print(detect_arch())"
+    assert run(sys.executable, "-c", script, cwd=tmp_path, **variables) == "gfx942\n"
+
+
+def test_a_gpu_that_is_not_in_the_table_is_named_before_the_cpu_takes_its_place(install, caplog):
+    install("gfx1030/40")
+    if detect_arch() != "host":
+        pytest.skip("this machine has an NVIDIA GPU")
+    assert "is a gfx1030, for which no kernels are built, so the CPU is used" in caplog.text
 
 
 def refuse_other_runtimes(load, folder, name, mode):

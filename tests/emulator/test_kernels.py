@@ -1,5 +1,6 @@
 """The real gfx code objects, executed: every type, epilogue and technique, and faults that must not pass."""
 
+import re
 import struct
 from dataclasses import replace
 
@@ -68,6 +69,45 @@ def test_every_technique(kernel_of, arch, technique, transposes):
 
 
 @pytest.mark.parametrize(
+    ("arch", "transposes", "wanted"),
+    [
+        ("gfx942", "NN", {"tile_m": 256, "tile_n": 256, "depth_u": 64}),
+        ("gfx942", "NT", {"tile_m": 64, "tile_n": 64, "instruction": 32, "split_k": 3}),
+        ("gfx942", "TN", {"tile_m": 64, "tile_n": 64, "WavesPerEU": 4}),
+        ("gfx950", "TN", {"tile_m": 128, "tile_n": 96, "instruction": 32}),
+        ("gfx950", "TN", {"tile_m": 256, "tile_n": 256, "depth_u": 64, "DirectToLds": 1}),
+        ("gfx950", "NT", {"tile_m": 64, "tile_n": 64, "stages": 3, "split_k": 2, "DirectToLds": 1}),
+    ],
+    ids=str,
+)
+def test_the_spaces_variants_for_cdna_are_right_and_do_not_spill(kernel_of, arch, transposes, wanted):
+    problem = transposed(BF16, transposes)
+    space = family("triton").space.candidates(problem, Target(architecture(arch)))
+    chosen = next(one for one in space if all(getattr(one, key, one.option(key)) == wanted[key] for key in wanted))
+    kernel, device = kernel_of(arch, problem, chosen), emulator(arch)
+    listing = "\n".join(find_disassembler(arch).decode(kernel.code().path, arch).values())
+    assert kernel.code().spills == 0
+    assert f"v_mfma_f32_{chosen.instruction}x{chosen.instruction}x" in listing
+    assert bool(re.search(r"buffer_load_\w+ .* lds|global_load_lds", listing)) == ("DirectToLds" in wanted)
+    ragged = Size(chosen.tile_m + 16, chosen.tile_n - 8, 1, 4 * chosen.depth_u + 8)
+    assert check(device, kernel, Case(ragged, reads_c=True)) is None
+
+
+@pytest.mark.parametrize(("units", "dies"), [(304, 8), (228, 6), (80, 4), (38, 1)])
+def test_tiles_are_dealt_to_the_dies_that_the_device_has(kernel_of, monkeypatch, units, dies):
+    kernel, device, pack, dealt = kernel_of("gfx942", BF16, TECHNIQUES["split-K"]), emulator(), launcher.pack, set()
+
+    def spy(signature, values, *maps):
+        dealt.add(values.get("work", {"dies": dies})["dies"])
+        return pack(signature, values, *maps)
+
+    monkeypatch.setattr(launcher, "pack", spy)
+    device.info = replace(device.info, compute_units=units)
+    assert check(device, kernel, Case(Size(64, 32, 1, 352))) is None
+    assert dealt == {dies}
+
+
+@pytest.mark.parametrize(
     "technique",
     [
         pytest.param(name, marks=() if name in ("sub-tiles", "split-K") else pytest.mark.slow)
@@ -88,7 +128,7 @@ def test_the_fallback_serves_a_gated_layers_edges(kernel_of, name):
     assert check_edges(emulator(), kernel) is None
 
 
-@pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1201"])
 def test_sums_are_released_and_acquired_at_device_scope(kernel_of, arch):
     emulator()
     code = kernel_of(arch, transposed(BF16, "NT"), TECHNIQUES["split-K"]).code()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import logging
 
 from gemmsmith.core.arch import ARCHITECTURES, architecture
 from gemmsmith.core.errors import NoDeviceError
 from gemmsmith.devices.base import Device
+
+log = logging.getLogger(__name__)
 
 
 def open_device(arch: str, ordinal: int = 0) -> Device:
@@ -24,6 +27,7 @@ def open_device(arch: str, ordinal: int = 0) -> Device:
 
 def detect_arch(ordinal: int = 0) -> str:
     """The architecture of the GPU with this ordinal, or `host` if there is none that kernels are built for."""
+    unknown = []
     for backend in ("hip", "cuda"):
         try:
             device = _open(backend, ordinal)
@@ -32,6 +36,10 @@ def detect_arch(ordinal: int = 0) -> str:
         device.close()
         if device.info.arch in ARCHITECTURES:
             return device.info.arch
+        unknown.append(device.info)
+    for info in unknown:
+        message = "WARNING: GPU %d, %s, is a %s, for which no kernels are built, so the CPU is used. The GPUs are %s."
+        log.warning(message, ordinal, info.name, info.arch, ", ".join(name for name in ARCHITECTURES if name != "host"))
     return "host"
 
 

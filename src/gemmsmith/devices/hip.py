@@ -60,7 +60,7 @@ PROPERTIES_BYTES, ARCH_NAME_OFFSET = 1472, 1160
 L2_CACHE_SIZE, MULTIPROCESSOR_COUNT, WARP_SIZE = 19, 63, 87
 BUFFER_POINTER, BUFFER_SIZE, END = 1, 2, 3
 # HIP reports one die's L2, and not the Infinity Cache behind it, which rotating buffers must also overflow.
-INFINITY_CACHE_MIB = MappingProxyType({"gfx942": 256, "gfx950": 256, "gfx1100": 96, "gfx1201": 64})
+INFINITY_CACHE_MIB = MappingProxyType({"gfx942": 256, "gfx950": 256, "gfx1100": 96, "gfx1151": 32, "gfx1201": 64})
 
 
 class Hip(Gpu):
@@ -148,6 +148,12 @@ def connect(ordinal: int = 0) -> Hip:
         raise NoDeviceError(f"no AMD GPU {ordinal}: {error}. {_advice()}") from None
 
 
+def rocm_wheel() -> list[Path]:
+    """The root of a ROCm that pip installed, if there is one. A PyTorch of that kind carries no runtime of its own."""
+    found = importlib.util.find_spec("_rocm_sdk_core")
+    return [Path(folder) for folder in (found and found.submodule_search_locations) or ()]
+
+
 def _runtime() -> ctypes.CDLL:
     """A process must have one runtime, since streams belong to it: the one that is loaded, or else PyTorch's."""
     if chosen := os.environ.get(LIBRARY_VARIABLE):
@@ -157,7 +163,8 @@ def _runtime() -> ctypes.CDLL:
             raise NoDeviceError(f"{LIBRARY_VARIABLE} names no HIP runtime that loads: {error}") from None
     torch = importlib.util.find_spec("torch")
     folders = [Path(torch.origin).with_name("lib")] if torch and torch.origin else []
-    folders += [Path(), Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib"), Path(sys.prefix, "lib")]
+    folders += [*(root / "lib" for root in rocm_wheel()), Path()]
+    folders += [Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib"), Path(sys.prefix, "lib")]
     broken = []
     for mode, folder, name in product((os.RTLD_NOLOAD, os.RTLD_LOCAL), folders, LIBRARY_NAMES):
         try:

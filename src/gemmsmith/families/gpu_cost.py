@@ -110,7 +110,7 @@ class GpuModel:
     def _room(self, registers: np.ndarray) -> np.ndarray:
         """Workgroups that fit in a compute unit, by the compiler's figures where there are any."""
         s, problem = self.s, self.problem
-        buffers = s["stages"] if self.arch.name == "sm_90" else np.maximum(s["stages"] - 1, 1)
+        buffers = np.where(s["DirectToLds"] + (self.arch.name == "sm_90"), s["stages"], np.maximum(s["stages"] - 1, 1))
         staged = buffers * s["depth_u"] * (s["tile_m"] * problem.a.bytes + s["tile_n"] * problem.b.bytes)
         by_lds = self.arch.lds_bytes / np.where(s["shared"] > 0, s["shared"], staged)
         by_registers = self.hardware.registers / (registers * s["waves"] * self.arch.wavefront)
@@ -204,7 +204,7 @@ class GpuModel:
     ) -> np.ndarray:
         """Bytes from and to memory. Tiles that run together share operands; later ones only if the L2 kept them."""
         s, problem, (m, n, batch, k) = self.s, self.problem, case.size[:4]
-        dies = np.where(s["WorkGroupMappingXCC"] > 1, self.arch.dies, self.arch.dies**1.5)
+        dies = self.arch.dies_of(self.hardware.units) ** np.where(s["WorkGroupMappingXCC"] > 1, 1, 1.5)
         together = self.hardware.units / dies * resident / np.maximum(s["split_k"], 1)
         wanted = np.where(s["group"] < 0, together / np.maximum(-s["group"], 1), s["group"] * self.clusters[1])
         band = np.clip(np.maximum(wanted, together / down), 1, across)

@@ -62,14 +62,14 @@ def c_string(text):
 
 
 class Runtime:
-    def __init__(self):
+    def __init__(self, folder):
         installed = [each.split("/") for each in os.environ["HIP_DOUBLE_DEVICES"].split()]
         allowed = visible(installed, "ROCR_VISIBLE_DEVICES")
         self.devices = visible(allowed, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
         self.emulators = cache(lambda ordinal: Emulator(self.devices[ordinal][0]))
         self.current, self.clock, self.faulted, self.relaxed = 0, 0.0, False, False
         self.handles, self.numbers, self.pending = {}, itertools.count(0x7F00_0000_0000, 16), []
-        self.folder = tempfile.TemporaryDirectory(dir=Path(os.environ["GEMMSMITH_HIP_LIBRARY"]).parent)
+        self.folder = tempfile.TemporaryDirectory(dir=folder)
 
     def __call__(self, name, arguments, count):
         try:
@@ -248,6 +248,6 @@ class Runtime:
 
 def start(path):
     """Gives the library its handler, for the life of the process."""
-    handler = HANDLER(Runtime())
+    handler = HANDLER(Runtime(Path(path).parent))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handler))
     ctypes.c_void_p.in_dll(ctypes.CDLL(path), "handler").value = ctypes.cast(handler, ctypes.c_void_p).value

@@ -8,13 +8,13 @@ import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
-from types import MappingProxyType
 from typing import NamedTuple
 
 from gemmsmith.core.errors import DeviceError, ToolchainError
+from gemmsmith.devices.hip import rocm_wheel
 
 VARIABLE = "GEMMSMITH_OBJDUMP"
-OLDEST_LLVM = MappingProxyType({"gfx90a": 19, "gfx942": 19, "gfx950": 20, "gfx1100": 19, "gfx1201": 19})
+OLDEST_LLVM, OLDEST_FOR_GFX950 = 19, 20
 REMEDY = (
     "Install LLVM {0} or newer (`apt install llvm-22`, `conda install -c conda-forge llvm-tools`, or ROCm), "
     f"or set {VARIABLE} to its llvm-objdump."
@@ -37,7 +37,7 @@ class Disassembler(NamedTuple):
 
 def find_disassembler(arch: str) -> Disassembler:
     """The one that GEMMSMITH_OBJDUMP names, or else the first on PATH or in ROCm that is new enough."""
-    oldest, seen = OLDEST_LLVM[arch], []
+    oldest, seen = OLDEST_FOR_GFX950 if arch == "gfx950" else OLDEST_LLVM, []
     for path in filter(None, map(shutil.which, _candidates())):
         seen.append(Disassembler(path, _version(path)))
         if seen[-1].version >= oldest:
@@ -56,7 +56,8 @@ def _candidates() -> list[str]:
         return [chosen]
     versioned = {path.name for folder in os.get_exec_path() for path in Path(folder).glob("llvm-objdump-[0-9]*")}
     rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm/bin/llvm-objdump")
-    return [*sorted(versioned, reverse=True), "llvm-objdump", str(rocm)]
+    wheel = (root / "lib/llvm/bin/llvm-objdump" for root in rocm_wheel())
+    return [*sorted(versioned, reverse=True), "llvm-objdump", *map(str, (rocm, *wheel))]
 
 
 @cache

@@ -10,6 +10,7 @@ from gemmsmith.core.errors import ToolchainError
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target, wheels
 from gemmsmith.families.private import private_compilers_first
+from gemmsmith.families.triton import environment
 
 VERSIONS = ("3.6", "3.7", "3.8", "3.9")  # pyproject.toml admits the same
 
@@ -22,7 +23,7 @@ def installed(target: Target) -> str:
 def toolchain(target: Target) -> dict[str, str]:
     remedy = "GPU kernels are built on Linux. `scripts/install` adds a Triton of gemmsmith's own, and leaves PyTorch's."
     try:
-        with private_compilers_first():
+        with private_compilers_first(), environment.only():
             version = importlib.import_module("triton").__version__
         if ".".join(version.split(".")[:2]) not in VERSIONS:
             raise ToolchainError(f"Triton is at version {version}, not {VERSIONS[0]} to {VERSIONS[-1]}. {remedy}")
@@ -37,5 +38,5 @@ def compile(source: Source, target: Target, folder: Path) -> CodeObject:
 
 
 def _compiler() -> ModuleType:
-    with private_compilers_first():
+    with private_compilers_first(), environment.only():
         return importlib.import_module("gemmsmith.families.triton.compiler")

@@ -23,14 +23,18 @@ from gemmsmith.core.errors import CompileError, CompilerLost
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.families.base import Source, Target
+from gemmsmith.families.triton import environment
 
 REGISTER_COUNT, FRAME_SIZE = 0x2F, 0x11  # attributes in a cubin's .nv.info section
+TENSOR_MEMORY_COLUMNS = 512  # of sm_100, which keeps its sums there
 
 
 def compile_source(source: Source, target: Target, folder: Path) -> CodeObject:
     stages, metadata = lower(source, target)
     if metadata["shared"] > target.arch.lds_bytes:
         raise CompileError(f"needs {metadata['shared']} bytes of LDS, and there are {target.arch.lds_bytes}")
+    if (columns := metadata.get("tmem_size") or 0) > TENSOR_MEMORY_COLUMNS:
+        raise CompileError(f"needs {columns} columns of tensor memory, and there are {TENSOR_MEMORY_COLUMNS}")
     suffix = "hsaco" if "hsaco" in stages else "cubin"
     binary = stages[suffix]
     registers, spills = _amd_registers(stages["amdgcn"]) if suffix == "hsaco" else _nvidia_registers(binary)
@@ -44,12 +48,13 @@ def compile_source(source: Source, target: Target, folder: Path) -> CodeObject:
 
 def lower(source: Source, target: Target) -> tuple[dict[str, Any], dict[str, Any]]:
     """What each stage of the compiler made, by its name, and the compiler's metadata."""
-    with tempfile.TemporaryDirectory() as scratch, triton.knobs.compilation.scope():
-        triton.knobs.compilation.disable_line_info = True  # or else the scratch folder's name is in the code object
+    with tempfile.TemporaryDirectory() as scratch, environment.only():
         module = _load(source, Path(scratch))
         log = Path(scratch, "log")
         try:
-            with _errors_to(log):
+            copy = str(module.OPTIONS.get("async_copy", 0))
+            # With line information, the scratch folder's name would be in the code object.
+            with _errors_to(log), environment.only(TRITON_DISABLE_LINE_INFO="1", TRITON_HIP_USE_ASYNC_COPY=copy):
                 stages, metadata = _run_stages(module, target)
         except (triton.TritonError, RuntimeError) as error:
             if killed := re.search(r"`ptxas` (failed with error code (-\d+|1\d\d)|raised \w+)", str(error)):

@@ -82,7 +82,7 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
     maps = tuple(_tensor_map(device, matrices[name], box) for name, box in variant.boxes.items())
     values = {name: matrix._asdict() for name, matrix in matrices.items()}
     values |= {"size": call.size._asdict(), "epilogue": _epilogue(kernel.problem, call)}
-    dies = min(kernel.solution.option("WorkGroupMappingXCC") or 1, architecture(kernel.arch).dies)
+    dies = min(kernel.solution.option("WorkGroupMappingXCC") or 1, architecture(kernel.arch).dies_of(units))
     shared = {"slots": call.workspace, "counters": call.counters, "dies": dies, "group": _group(kernel.solution, call)}
     for work in _schedule(variant, call, units):
         arguments = pack(variant.signature, values | {"work": work | shared}, maps)

@@ -17,12 +17,14 @@ class Ordering(NamedTuple):
 
 _WAIT = r"s_waitcnt[^\n]* vmcnt\(0\)"
 _SEVERAL_L2S = Ordering(_WAIT, rf"buffer_wbl2 sc1.*{_WAIT}", rf"{_WAIT}.*buffer_inv sc1")
+_RDNA3 = Ordering(r"s_waitcnt_vscnt null, 0x0", "", rf"{_WAIT}.*buffer_gl1_inv")
 ORDERINGS = MappingProxyType(
     {
         "gfx90a": Ordering(_WAIT, "", rf"{_WAIT}.*buffer_wbinvl1"),
         "gfx942": _SEVERAL_L2S,
         "gfx950": _SEVERAL_L2S,
-        "gfx1100": Ordering(r"s_waitcnt_vscnt null, 0x0", "", rf"{_WAIT}.*buffer_gl1_inv"),
+        "gfx1100": _RDNA3,
+        "gfx1151": _RDNA3,
         "gfx1201": Ordering(r"s_wait_storecnt\w* 0x0", "", r"s_wait_loadcnt\w* 0x0.*global_inv scope:SCOPE_DEV"),
     }
 )

@@ -13,6 +13,7 @@ PARAMETERS = declared(
     number("StreamKTail", 64, "workgroups that share each tile of the last wave; 0 streams two waves", at_launch=True),
     number("KPack", 2, "AMD: matrix instructions that one read of the LDS feeds"),
     number("WavesPerEU", 8, "AMD: the wavefronts on a SIMD that the compiler leaves registers for"),
+    switch("DirectToLds", "gfx950: A and B are copied to the LDS asynchronously, and not through registers"),
     number("WorkGroupMappingXCC", 32, "the dies over which neighbouring tiles are kept together", at_launch=True),
     switch("DependentLaunch", "sm_90: starts while the kernel before it ends", at_launch=True),
 )

@@ -11,6 +11,8 @@ from gemmsmith.families.triton.source import multiplied
 from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, Variant
 
 LARGEST_SIDE = 1024
+DIRECT_PADDING = 1 / 32
+AMPERE = ("sm_80", "sm_86")
 
 
 def unsupported(problem: ProblemType, target: Target) -> str | None:
@@ -18,7 +20,7 @@ def unsupported(problem: ProblemType, target: Target) -> str | None:
     types = {*inputs, problem.dest, problem.aux or problem.dest, *problem.bias_types}
     absent = {DataType.I8X4, DataType.I64}
     if arch.backend == "cuda":
-        absent |= {DataType.F8_FNUZ, DataType.BF8_FNUZ} | ({DataType.F8} if arch.name == "sm_80" else set())
+        absent |= {DataType.F8_FNUZ, DataType.BF8_FNUZ} | ({DataType.F8} if arch.name in AMPERE else set())
     if missing := sorted(map(str, types & absent)):
         return f"{missing[0]} data on {arch.name}"
     if DataType.I32 in inputs:
@@ -45,7 +47,8 @@ def least_depth(problem: ProblemType, arch: Arch) -> int:
 def lds_bytes(problem: ProblemType, solution: Solution, arch: Arch) -> int:
     """What the tiles in flight take. AMD's pipeline, and NVIDIA's before wgmma, hold one step in registers."""
     variant = Variant(problem, solution)
-    buffers = solution.stages if arch.name == "sm_90" and not variant.gemv else max(solution.stages - 1, 1)
+    direct = solution.option("DirectToLds") or (arch.name == "sm_90" and not variant.gemv)
+    buffers = solution.stages if direct else max(solution.stages - 1, 1)
     step = sum(sum(side) * dtype.bytes for side, dtype in zip(variant.sides, (problem.a, problem.b), strict=True))
     return 0 if variant.gemv and arch.backend == "hip" else buffers * step * solution.depth_u
 
@@ -99,6 +102,8 @@ def _hardware(variant: Variant, arch: Arch) -> str | None:
     for name in ("TMA", "DependentLaunch"):
         if variant.solution.option(name) and arch.name != "sm_90":
             return f"{name} needs sm_90"
+    if variant.solution.option("DirectToLds") and arch.name != "gfx950":
+        return "DirectToLds needs gfx950"
     if variant.solution.instruction not in ((0, 16, 32) if arch.wavefront == 64 else (0, 16)):
         return f"{arch.name} has no matrix instruction of side {variant.solution.instruction}"
     return None
@@ -120,6 +125,8 @@ def _resources(variant: Variant, arch: Arch) -> str | None:
     problem, solution = variant.problem, variant.solution
     if (needed := lds_bytes(problem, solution, arch)) > arch.lds_bytes:
         return f"needs {needed} bytes of LDS, and there are {arch.lds_bytes}"
+    if solution.option("DirectToLds") and needed * (1 + DIRECT_PADDING) > arch.lds_bytes:
+        return f"needs more than {arch.lds_bytes} bytes of LDS, with the padding of DirectToLds"
     if (needed := accumulator_registers(problem, solution, arch)) >= register_limit(solution, arch):
         return f"the accumulators alone take {needed} registers a thread"
     return None

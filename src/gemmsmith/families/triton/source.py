@@ -26,6 +26,7 @@ from gemmsmith.families.triton.variant import (
 
 TEMPLATES = ("tiles", "epilogue", "exchange", "gemm")
 REPACK_THREADS = 256
+NATIVE_FP8 = ("gfx942", "gfx950", "sm_89", "sm_90", "sm_100", "sm_120")
 
 
 def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
@@ -39,6 +40,7 @@ def gemm_source(variant: Variant, target: Target) -> Source:
     if arch.backend == "hip":
         options |= {"matrix_instr_nonkdim": solution.instruction, "waves_per_eu": solution.option("WavesPerEU")}
         options["kpack"] = max(solution.option("KPack"), 1)
+        options |= {"async_copy": 1} if solution.option("DirectToLds") else {}
     constants = _tile_constants(variant, arch) | _epilogue_constants(variant, arch) | _sharing_constants(variant, arch)
     header = _header("gemm", variant.signature, variant.boxes, options, constants)
     header += (
@@ -61,7 +63,7 @@ def multiplied(problem: ProblemType, arch: Arch) -> tuple[DataType, DataType]:
     """The types that the matrix instruction takes. Where it has no such pair, one that holds both exactly."""
     a, b = (DataType.F32 if mac is DataType.XF32 else real(mac) for mac in (problem.mac_a, problem.mac_b))
     if a.is_fp8 and b.is_fp8:
-        has_fp8 = arch.name in ("gfx942", "gfx950", "sm_90") or (arch.name == "gfx1201" and a is b)
+        has_fp8 = arch.name in NATIVE_FP8 or (arch.name == "gfx1201" and a is b)
         native = has_fp8 and (a, b) == (a.encoded(arch.fnuz), b.encoded(arch.fnuz))
         return (a, b) if native else (DataType.F16, DataType.F16)
     common = max(a, b, key=lambda dtype: dtype.bytes) if a is b or a.bytes != b.bytes else DataType.F32
@@ -132,7 +134,7 @@ def _sharing_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
     registers = 32 if pitch * columns * words >= 128 * threads else 16  # for each slot that is read at once
     chunk = min(max(registers * threads // (rows * words), 1), variant.sides[1][0])
     drain = "s_wait_storecnt 0" if arch.name == "gfx1201" else "s_waitcnt vmcnt(0)"
-    drain = "s_waitcnt_vscnt null, 0" if arch.name == "gfx1100" else drain
+    drain = "s_waitcnt_vscnt null, 0" if arch.name.startswith("gfx11") else drain
     return {
         "SCHEDULE": variant.schedule,
         "FLATTEN": arch.backend == "cuda",

@@ -24,6 +24,7 @@ class Tile(NamedTuple):
 
 
 LARGE = 128 * 128  # tiles from this size on are for shapes that fill the device
+MOST_WAVES_PER_EU = 4
 SPLITS = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128)
 
 # wgmma takes 64 rows for each four warps, so the longer side of a skinny tile goes first.
@@ -82,9 +83,12 @@ def _tiled(problem: ProblemType, arch: Arch) -> Iterator[Solution]:
             )
             if 2 * accumulator_registers(problem, kernel, arch) > register_limit(kernel, arch) + 1:
                 continue
+            if _crowded(problem, kernel, arch):
+                kernel = kernel.with_options(KPack=0, EpilogueSlices=2)
             if wgmma:
                 kernel = kernel.with_options(TMA=1)
             yield from _for_aligned(kernel, wgmma)
+            yield from _for_cdna(problem, kernel, arch) if arch.wavefront == 64 else ()
             if index == 0 and tile.m * tile.n <= LARGE:
                 yield from _for_unaligned(kernel)
 
@@ -97,6 +101,24 @@ def _for_aligned(kernel: Solution, wgmma: bool) -> Iterator[Solution]:
         yield kernel
     if wgmma and area <= 64 * 64 and kernel.stages <= 5:
         yield kernel.with_options(TMA=0)
+
+
+def _crowded(problem: ProblemType, kernel: Solution, arch: Arch) -> bool:
+    """On CDNA, sums that take half the registers leave none for KPack, a whole epilogue, or stream-K's second path."""
+    return arch.wavefront == 64 and 2 * accumulator_registers(problem, kernel, arch) >= register_limit(kernel, arch)
+
+
+def _for_cdna(problem: ProblemType, kernel: Solution, arch: Arch) -> Iterator[Solution]:
+    """The 32 x 32 instruction, registers for as many workgroups as the LDS holds, and gfx950's asynchronous copy."""
+    area = kernel.tile_m * kernel.tile_n
+    if area >= 64 * 64 and _takes_instruction_32(problem, kernel):
+        yield replace(kernel, instruction=32)
+    resident = arch.lds_bytes // lds_bytes(problem, kernel, arch)
+    waves = min(resident * kernel.waves // 4, MOST_WAVES_PER_EU)
+    if area >= 64 * 64 and resident > 1 and 3 * accumulator_registers(problem, kernel, arch) * waves <= 512:
+        yield kernel.with_options(WavesPerEU=waves)
+    if arch.name == "gfx950" and area >= 64 * 32 and not problem.a.is_complex:
+        yield from (replace(kernel, stages=stages).with_options(DirectToLds=1) for stages in (2, 3))
 
 
 def _for_unaligned(kernel: Solution) -> Iterator[Solution]:
@@ -126,9 +148,10 @@ def _schedules(problem: ProblemType, kernel: Solution, arch: Arch) -> Iterator[S
     if area < 128 * 64 or kernel.option("Unaligned"):
         return
     resident = min(arch.lds_bytes // lds_bytes(problem, kernel, arch) or 1, 8 // kernel.waves)
-    for count in range(1, resident + 1):
+    crowded = _crowded(problem, kernel, arch)
+    for count in range(1, resident + 1) if not (crowded and arch.name != "gfx950") else ():
         yield from (replace(kernel, group=group).with_options(PersistentKernel=count) for group in groups)
-        for tail in (0, 2, 4) if area >= LARGE else ():
+        for tail in (0, 2, 4) if area >= LARGE and not crowded and not kernel.option("WavesPerEU") else ():
             yield replace(kernel, stream_k=3).with_options(PersistentKernel=count, StreamKTail=tail)
 
 
@@ -170,5 +193,8 @@ def _instruction(problem: ProblemType, solution: Solution, target: Target) -> in
     """Tensile's matrix instruction, where every sub-tile can use it."""
     if target.arch.wavefront != 64:
         return 0
-    fits = solution.tile_m % 32 == 0 and solution.tile_n % 32 == 0 and real(problem.mac_a).bytes < 8
-    return 32 if solution.instruction == 32 and fits else 16
+    return 32 if solution.instruction == 32 and _takes_instruction_32(problem, solution) else 16
+
+
+def _takes_instruction_32(problem: ProblemType, solution: Solution) -> bool:
+    return solution.tile_m % 32 == 0 and solution.tile_n % 32 == 0 and real(problem.mac_a).bytes < 8
