@@ -6,14 +6,16 @@ import ctypes
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from gemmsmith.formats.workloads.projections import Projection
 from gemmsmith.runtime.library import Library
 from gemmsmith.runtime.packing import Packed
-from gemmsmith.torch.joining import matrix_of
+from gemmsmith.torch.joining import PLAIN, matrix_of
 
 WATCHED_BYTES = 64
 
@@ -31,6 +33,7 @@ class Copies:
     def __init__(self, library: Library, projection: Projection):
         self._library, self._projection = library, projection
         self._copies: dict[int, _Copy] = {}
+        weakref.finalize(self, register_optimizer_step_post_hook(partial(_stepped, weakref.ref(self))).remove)
 
     @property
     def nbytes(self) -> int:
@@ -72,6 +75,16 @@ def _state(weights: Sequence[Tensor], windows: list[Any], versioned: bool) -> li
         for weight in weights:
             state.append(weight._version)
     return state
+
+
+def _stepped(copies: weakref.ref[Copies], optimizer: Optimizer, *_: Any) -> None:
+    """A fused optimizer leaves versions as they were, and often a weight's first bytes too."""
+    if (alive := copies()) and alive._copies:
+        parameters = (each for group in optimizer.param_groups for each in group["params"])
+        stepped = {each.untyped_storage() for each in parameters if type(each) in PLAIN and not each.is_sparse}
+        for address, copy in list(alive._copies.items()):
+            if (watched := copy.watch.peek()) and watched[0] in stepped:
+                alive._drop(address)
 
 
 def _forget(copies: weakref.ref[Copies], address: int) -> None:
