@@ -94,6 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--arch", help="by default the GPU's, or else the host")
     arch = parser.parse_args().arch or detect_arch()
+    torch.set_num_threads(1)  # waking a second one is no part of the call
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         table = [[name, ours, theirs, theirs / ours] for name, ours, theirs in rows(arch, Path(folder))]
     print(f"{arch}, torch {torch.__version__}")
