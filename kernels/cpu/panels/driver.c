@@ -14,6 +14,7 @@
 #include "dots.h"
 #include "permission.h"
 
+#define TEAM_CYCLES 48000.0    /* below it a team gains a few microseconds, and on a busy machine loses a time slice */
 #define THREAD_CYCLES 4000.0   /* the least work that pays for one more thread */
 #define MOST_FACTORS (1L << 21) /* of B that a thread keeps; beyond that it prepares one block along K at a time */
 #define ITEMS_A_THREAD 3       /* the fewest that balance well */
@@ -188,7 +189,7 @@ static void divide(job *j) {
     const long n = j->call->n, batch = j->call->batch, tiles = ceil_div(n, kernel->columns);
     const double products = (double)n * PARTS / (kernel->side > 1 ? 4 : 1), reading = VECTOR_BYTES / 4;
     const double cycles = (double)batch * j->panels * (j->depth * (products + reading) + 8 * n);
-    j->threads = cycles < 2 * THREAD_CYCLES ? 1 : MIN(plan->pool->threads(plan->threads), cycles / THREAD_CYCLES);
+    j->threads = cycles < TEAM_CYCLES ? 1 : MIN(plan->pool->threads(plan->threads), cycles / THREAD_CYCLES);
 
     j->group = kernel->panels;
     while (j->group < kernel->most_panels && 2 * j->group * n <= kernel->panels * kernel->columns) j->group *= 2;
