@@ -63,5 +63,8 @@ static gemmsmith_status host_gemm(const gemmsmith_handle *h, const gemmsmith_cal
     } plan = {h->loaded[s->gemm].symbol, s->edge < 0 ? NULL : h->loaded[s->edge].symbol, h->loaded[s->pool].symbol,
               h->threads, {0}, *call};
     memcpy(plan.settings, s->settings, sizeof plan.settings);
-    return ((int (*)(const void *))h->loaded[s->driver].symbol)(&plan) ? GEMMSMITH_NO_MEMORY : GEMMSMITH_OK;
+    enum { LACKS_INSTRUCTIONS = 3 }; /* as in kernels/cpu/plan.h */
+    const int failed = ((int (*)(const void *))h->loaded[s->driver].symbol)(&plan);
+    if (failed == LACKS_INSTRUCTIONS) return failure(GEMMSMITH_WRONG_DEVICE, "this CPU lacks an extension that the kernels use");
+    return failed ? GEMMSMITH_NO_MEMORY : GEMMSMITH_OK;
 }

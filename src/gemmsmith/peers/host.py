@@ -19,6 +19,7 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gemmsmith.core.arch import DeviceInfo
+from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import UnsupportedError
 from gemmsmith.core.problem import Shape
 from gemmsmith.peers.host_sides import Arrays, Side, Sides
@@ -99,18 +100,18 @@ def contest(
 def _copies(shape: Shape, info: DeviceInfo, cold: bool) -> list[Arrays]:
     problem, size = shape.problem, shape.case.size.full(shape.problem)
     count = min(math.ceil(2 * info.cache_bytes / max(1, size.traffic(problem))), MOST_COPIES) if cold else 1
-    pool = np.random.default_rng(0).uniform(-1, 1, 65521).astype(problem.dest.numpy)
+    pool = np.random.default_rng(0).uniform(-1, 1, 65521) * (8 if problem.a.is_integer else 1)
 
-    def matrix(rows: int, columns: int, ld: int, transposed: bool) -> np.ndarray:
+    def matrix(rows: int, columns: int, ld: int, transposed: bool, dtype: DataType) -> np.ndarray:
         lines, length = (columns, rows) if transposed else (rows, columns)
-        stored = np.resize(pool, (size.batch, lines, ld))
+        stored = np.resize(pool.astype(dtype.numpy), (size.batch, lines, ld))
         view = stored[0, :, :length] if size.batch == 1 else stored[..., :length]
         return view.mT if transposed else view
 
     layouts = (
-        (size.n, size.k, size.ldb, problem.trans_b),
-        (size.k, size.m, size.lda, problem.trans_a),
-        (size.n, problem.rows(size.m), size.ldd, False),
+        (size.n, size.k, size.ldb, problem.trans_b, problem.b),
+        (size.k, size.m, size.lda, problem.trans_a, problem.a),
+        (size.n, problem.rows(size.m), size.ldd, False, problem.dest),
     )
     return [Arrays(*(matrix(*layout) for layout in layouts)) for _ in range(count)]
 

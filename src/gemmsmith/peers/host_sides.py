@@ -16,6 +16,7 @@ from gemmsmith.peers import layers
 from gemmsmith.runtime.library import Library
 
 SAMPLED_ROWS = 8
+EXACT_DEPTH = 1024  # up to which f32 holds any sum of products of 8-bit integers
 
 
 class Arrays(NamedTuple):
@@ -65,17 +66,18 @@ class Sides:
     def check(self, name: str, call: Callable[[], Any], arrays: Arrays) -> None:
         x, y, d = arrays
         rows, columns = np.unique(np.linspace(0, x.shape[-2] - 1, SAMPLED_ROWS, dtype=int)), y.shape[-1]
-        d.fill(np.nan)
+        d.fill(np.iinfo(d.dtype).min if d.dtype.kind == "i" else np.nan)
         call()
         left, step = x[..., rows, :].astype(np.float64), max(1, (1 << 22) * columns // max(y.size, 1))
         product = np.concatenate(
             [left @ y[..., at : at + step].astype(np.float64) for at in range(0, columns, step)], -1
         )
         scale = np.abs(product).max(initial=0) + 1 if self._problem.gated else 1  # of the factor beside an error
-        expected = self._after(product, rows)
+        expected = self._saturated(self._after(product, rows))
         k = x.shape[-1] + 4  # a Gram matrix's diagonal grows with K, and its rounding error with it
         tolerance = 2 * self._problem.scalar.roundoff * (16 * k * scale + math.sqrt(k) * np.abs(expected))
         tolerance += 8 * self._problem.dest.roundoff * (np.abs(expected) + expected.std())
+        tolerance += self._problem.dest.is_integer
         if not np.all(np.abs(d[..., rows, :].astype(np.float64) - expected) <= tolerance):
             raise DeviceError(f"{name} gave a wrong result for {self._case.size}, and was not timed")
 
@@ -87,9 +89,16 @@ class Sides:
 
     def _numpy(self, arrays: Arrays) -> Callable[[], Any]:
         x, y, d = arrays
+        if x.itemsize < 4:  # numpy has no BLAS for these, so its users convert
+            wide = np.float64 if self._problem.a.is_integer and x.shape[-1] > EXACT_DEPTH else np.float32
+            product = partial(np.matmul, x, y, dtype=wide)
+            return lambda: np.copyto(d, self._saturated(self._after(product(), slice(None))), "unsafe")
         if self._plain:
             return partial(np.matmul, x, y, d)
         return lambda: self._after(np.matmul(x, y, None if self._problem.gated else d), slice(None), d)
+
+    def _saturated(self, e: np.ndarray) -> np.ndarray:
+        return e.clip(-128, 127) if self._problem.dest.bytes == 1 else e
 
     def _after(self, e: np.ndarray, rows: Any, out: np.ndarray | None = None) -> np.ndarray:
         """What the shape asks for beyond the product. numpy does it in further passes, as its users must."""
@@ -117,6 +126,8 @@ class Sides:
         first, *more = [one for one in (c, bias) if one is not None] or [None]
         add = partial(torch.baddbmm if x.ndim > 2 else torch.addmm, first)
         product = partial(torch.matmul if first is None else add, x, y, out=d)
+        if x.dtype is torch.int8 and self._plain:
+            return partial(torch._int_mm, x, y, out=d)
         if not (more or function):
             return product
 

@@ -98,6 +98,10 @@ class _Search:
         self.tried = {(one.solution, one.case.size.n) for one in own}
         self.visits = Counter(grid.place(case) for case in {one.case for one in own})
         self.results: list[Measurement] = []
+        # A heat holds one solution of each kind. The host has few codes, and differs most in what it passes at launch.
+        on_host = task.arch.backend == "host"
+        self.kinds = np.arange(len(self.curves.solutions)) if on_host else self.curves.codes
+        self.of_a_tile = HEAT // 2 if on_host else 2
 
     def run(self, rounds_left: int) -> None:
         grid, curves, closing = self.grid, self.curves, range_seconds(self.task) * CLOSING_SHARE
@@ -137,11 +141,11 @@ class _Search:
         return self.curves.mean + self.curves.deviation
 
     def _fastest(self, place: int, count: int, times: np.ndarray) -> list[int]:
-        """Rows that may run there, each with a code of its own."""
+        """Rows that may run there, each of a kind of its own."""
         rows: dict[int, int] = {}
         for row in times[:, place].argsort(kind="stable").tolist():
-            if self.curves.codes[row] not in rows and self.curves.takes(row, place):
-                rows[self.curves.codes[row]] = row
+            if self.kinds[row] not in rows and self.curves.takes(row, place):
+                rows[self.kinds[row]] = row
                 if len(rows) == count:
                     break
         return list(rows.values())
@@ -181,10 +185,10 @@ class _Search:
             if len(rows) == HEAT or (rows and gains[row] < ENOUGH):
                 break
             tile = solution.tile_m, solution.tile_n
-            if curves.codes[row] in rows or tiles[tile] >= 2 or (solution, n) in self.tried:
+            if self.kinds[row] in rows or tiles[tile] >= self.of_a_tile or (solution, n) in self.tried:
                 continue
             if curves.takes(row, place):
-                rows[curves.codes[row]] = row
+                rows[self.kinds[row]] = row
                 tiles[tile] += 1
         return list(rows.values())
 
