@@ -26,7 +26,7 @@
 #define MOST_THREADS 1024
 #define SPIN_NANOSECONDS 1000000
 #define SPINS_PER_YIELD 512
-#define LOOK_NANOSECONDS 20000000 /* between two looks for a runtime, which may be loaded at any time */
+#define LOOK_NANOSECONDS 250000000 /* between two looks for a runtime, which may be loaded at any time */
 #define HUGE_PAGE (2u << 20)
 
 enum { IDLE, OFFERED, TAKEN };
@@ -131,14 +131,24 @@ static void offer(worker *w, void (*task)(void *, int), void *argument) {
     pthread_cond_signal(&w->wake);
 }
 
+static int bind_openmp(void *library) {
+    return (openmp.parallel = dlsym(library, "GOMP_parallel")) && (openmp.most = dlsym(library, "omp_get_max_threads"))
+           && (openmp.size = dlsym(library, "omp_get_num_threads")) && (openmp.member = dlsym(library, "omp_get_thread_num"))
+           && (openmp.nested = dlsym(library, "omp_in_parallel"));
+}
+
+/* Among the global symbols, where PyTorch puts its own, and then by name. None is ever loaded from here. */
 static void look_for_openmp(void) {
+    static const char *const names[] = {"libiomp5.so", "libomp.so", "libgomp.so.1"};
     int64_t due = openmp.next_look, time = now();
-    if (time < due || !atomic_compare_exchange_strong(&openmp.next_look, &due, time + LOOK_NANOSECONDS)) return;
-    openmp.found = (openmp.parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel"))
-                   && (openmp.most = dlsym(RTLD_DEFAULT, "omp_get_max_threads"))
-                   && (openmp.size = dlsym(RTLD_DEFAULT, "omp_get_num_threads"))
-                   && (openmp.member = dlsym(RTLD_DEFAULT, "omp_get_thread_num"))
-                   && (openmp.nested = dlsym(RTLD_DEFAULT, "omp_in_parallel"));
+    if (time < due || !atomic_compare_exchange_strong(&openmp.next_look, &due, INT64_MAX)) return;
+    int found = bind_openmp(RTLD_DEFAULT);
+    for (size_t i = 0; i < sizeof names / sizeof *names && !found; i++) {
+        void *library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD);
+        found = library && bind_openmp(library);
+    }
+    if (found) openmp.found = 1;
+    else openmp.next_look = time + LOOK_NANOSECONDS;
 }
 
 static long threads(long most) {

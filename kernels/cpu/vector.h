@@ -100,6 +100,18 @@ INLINE vector zip(vector a, vector b, int high) {
 #endif
 #endif
 
+/* sum + a b. Written out, it keeps the sum in one register: the compiler's own moves sums about in an unrolled loop. */
+INLINE vector add_product(vector sum, vector a, vector b) {
+#if NATIVE_BYTES > 16 && REAL_BYTES == 4
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif NATIVE_BYTES > 16
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    sum += a * b;
+#endif
+    return sum;
+}
+
 /* As load_some, but a plain load where the count is known to be full. */
 INLINE vector load_up_to(const real *from, long count) {
     return __builtin_constant_p(count) && count == LANES ? load(from) : load_some(from, count);

@@ -35,12 +35,12 @@ def sets_for(*dtypes, quick):
     ("isa", "dtype"), sets_for(T.F32, T.F64, T.BF16, T.F16, T.I8, quick=(T.F32, T.F64, T.F16, T.I8))
 )
 def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kernel_cache, isa, dtype):
-    random_calls(native(kernel_cache, isa), isa, gemms(dtype))
+    random_calls(native(kernel_cache, isa), isa, gemms(dtype), 150 if dtype.bytes >= 4 else 60)
 
 
 @pytest.mark.parametrize(("isa", "dtype"), sets_for(T.F32, T.F64, T.BF16, T.F16, T.I8, quick=(T.F32, T.BF16)))
 def test_linear_layers_packed_or_not_with_every_activation_a_residual_and_a_gate(kernel_cache, isa, dtype):
-    random_calls(native(kernel_cache, isa), isa, layers(dtype))
+    random_calls(native(kernel_cache, isa), isa, layers(dtype), 80)
 
 
 @pytest.mark.slow

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gemmsmith
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.files import digest
-from gemmsmith.core.isa import runs
+from gemmsmith.core.isa import needed_for, runs
 from gemmsmith.core.kernel import CodeObject
 from gemmsmith.core.problem import Activation, Case, Size
 from gemmsmith.devices.host import HostDevice, best_isa
@@ -19,6 +20,7 @@ from gemmsmith.families import family
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import KernelCache, assemble
 from gemmsmith.families.host.build import SYMBOLS
+from gemmsmith.formats.own.library import Table, write_library
 from gemmsmith.measure.check import check
 
 HOST = family("host")
@@ -37,6 +39,18 @@ def native(kernel_cache, isa):
     if not runs(best_isa(), isa):
         pytest.skip(f"this processor lacks {isa}")
     return compiler(kernel_cache, isa)
+
+
+def library_of(folder, compile, isa, *problems):
+    """Loads a library that holds each problem type's fallback."""
+    tables = []
+    for problem in problems:
+        target = target_of(isa)
+        solution = HOST.space.fallback(problem, target)
+        kernel = assemble(problem, solution, target, map(compile, HOST.source.generate(problem, solution, target)))
+        tables.append(Table("logic.yaml", "host", problem, (kernel,), ({},), (), isa=needed_for(problem.a, isa)))
+    write_library(folder / "library", tables)
+    return gemmsmith.load(folder)
 
 
 def stand_in(folder):

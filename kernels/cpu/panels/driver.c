@@ -18,6 +18,7 @@
 #define THREAD_CYCLES 4000.0   /* the least work that pays for one more thread */
 #define MOST_FACTORS (1L << 21) /* of B that a thread keeps; beyond that it prepares one block along K at a time */
 #define ITEMS_A_THREAD 3       /* the fewest that balance well */
+#define MOST_ITEM_PANELS 32
 #define NEIGHBOURS 3
 #define NEAR_BYTES 2048        /* how far a panel is prefetched ahead of its use, without LookAhead */
 
@@ -33,7 +34,7 @@ typedef struct {
     long length, depth, panels;                 /* K in elements and in words */
     long group, item_panels, block_columns, block_depth, held_depth;
     long row_items, column_items, items, threads;
-    int dots;
+    int dots, by_blocks;
     counter *counters;
     _Atomic int failed;
 } job;
@@ -71,12 +72,15 @@ INLINE matrix of_entry(matrix m, long offset) { return (matrix){m.at + offset * 
 INLINE long hold_b(const job *j, bench *own, const item *it, range depth) {
     const long first = j->held_depth < j->depth ? depth.from : 0, pitch = factor_pitch(j->held_depth);
     const matrix b = of_entry(j->b, it->entry * j->call->stride_b);
+    const long last = MIN(first + j->held_depth, j->depth), band = b.step == 1 ? MAX(last - first, 1) : CHUNK;
     if (own->held_block != it->block || own->held_word != first)
-        for (long index = 0; index < it->tiles; index++) {
-            const range columns = tile_columns(j, it, index), held = {first, MIN(first + j->held_depth, j->depth)};
-            const long before = columns.from - it->columns.from;
-            prepare_tile(own->factors + before * pitch, own->offsets + before, pitch, j->kernel->side, b, columns, held, j->length);
-        }
+        for (long word = first; word == first || word < last; word += band) /* a band of rows is read from end to end */
+            for (long index = 0; index < it->tiles; index++) {
+                const range columns = tile_columns(j, it, index), held = {word, MIN(word + band, last)};
+                const long before = columns.from - it->columns.from;
+                prepare_tile(own->factors + before * pitch, own->offsets + before, pitch, j->kernel->side, b, columns, held,
+                             word - first, j->length);
+            }
     own->held_block = it->block, own->held_word = first;
     return depth.from - first;
 }
@@ -96,8 +100,7 @@ INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range pa
     }
     const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
     t->a = own->panels, t->a_stride = j->block_depth * WIDTH;
-    for (long p = panels.from; p < panels.to; p++)
-        pack_panel(own->panels + (p - panels.from) * t->a_stride, a, panel_rows(j->call->m, p), depth, j->length);
+    pack_panels(own->panels, t->a_stride, a, j->call->m, panels, depth, j->length);
     if (a.step == 1 && j->block_depth >= j->depth) t->ahead = element(a, panel_rows(j->call->m, next).from, 0);
     else t->ahead = (const char *)t->a, t->ahead_step = 0;
 }
@@ -110,32 +113,70 @@ INLINE long aim_at_d(target *targets, const job *j, const item *it, range panels
     return count;
 }
 
-static void multiply_item(const job *j, bench *own, const item *it) {
-    const micro_kernel *const kernel = j->kernel;
-    const int deep = j->block_depth < j->depth, kept = deep || (GATED && j->group == 1); /* sums outlast their tile */
-    tile t = {.sums_stride = own->sums_stride, .b_pitch = factor_pitch(j->held_depth)};
-    range depth = {0, 0};
-    do {
-        depth = (range){depth.to, MIN(depth.to + j->block_depth, j->depth)};
-        t.depth = depth.to - depth.from, t.add = depth.from > 0;
-        const long skipped = hold_b(j, own, it, depth) * PARTS, last = depth.to == j->depth;
-        for (range panels = {0, it->panels.from}; panels.to < it->panels.to;) {
-            panels = (range){panels.to, MIN(panels.to + j->group, it->panels.to)};
-            aim_at_a(&t, j, own, it, panels, depth);
-            vector *const sums = own->sums + (deep ? panels.from - it->panels.from : kept ? panels.from % 2 : 0) * t.sums_stride;
-            target targets[MOST_PANELS];
-            const long count = last ? aim_at_d(targets, j, it, panels) : 0;
-            for (long index = 0; index < it->tiles; index++, t.ahead += t.depth / STEPS * t.ahead_step) {
-                const range columns = tile_columns(j, it, index);
-                const long before = columns.from - it->columns.from, width = columns.to - columns.from;
-                t.b = own->factors + before * t.b_pitch + skipped * (kernel->side > 1 ? kernel->side : width);
-                t.sums = sums + kept * 2 * before, t.offsets = skipped ? NULL : own->offsets + before;
-                for (long i = 0; i < count; i++) prefetch_target(j->call, targets + i, columns);
-                kernel->multiply(&t, panels.to - panels.from, width);
-                for (long i = 0; i < count; i++) finish(j->call, targets + i, columns, t.sums + targets[i].panel * t.sums_stride, t.sums_stride);
-            }
+/* One block along K of an item. */
+typedef struct {
+    range depth;
+    long skipped;   /* factors of each prepared column that lie before it */
+    int deep, last; /* there are other blocks; none follows */
+} pass;
+
+INLINE const real *factors_at(const job *j, const bench *own, const item *it, const pass *now, range columns) {
+    const long stacked = j->kernel->side > 1 ? j->kernel->side : columns.to - columns.from;
+    return own->factors + (columns.from - it->columns.from) * factor_pitch(j->held_depth) + now->skipped * stacked;
+}
+
+/* The tile already points at its panels. Its sums have a place of their own only if they must outlast it. */
+INLINE void multiply_tile(tile *t, const job *j, const bench *own, const item *it, const pass *now, range panels,
+                          range columns, const target *targets, long count) {
+    const long before = columns.from - it->columns.from, kept = now->deep || (GATED && j->group == 1);
+    t->b = factors_at(j, own, it, now, columns), t->offsets = now->skipped ? NULL : own->offsets + before;
+    t->sums = own->sums + (now->deep ? panels.from - it->panels.from : kept * panels.from % 2) * t->sums_stride + kept * 2 * before;
+    for (long i = 0; i < count; i++) prefetch_target(j->call, targets + i, columns);
+    j->kernel->multiply(t, panels.to - panels.from, columns.to - columns.from);
+    for (long i = 0; i < count; i++) finish(j->call, targets + i, columns, t->sums + targets[i].panel * t->sums_stride, t->sums_stride);
+}
+
+/* A few panels stay in the L1 cache while B passes them, and the next are fetched meanwhile. */
+INLINE void panel_by_panel(tile *t, const job *j, bench *own, const item *it, const pass *now) {
+    for (range panels = {0, it->panels.from}; panels.to < it->panels.to;) {
+        panels = (range){panels.to, MIN(panels.to + j->group, it->panels.to)};
+        aim_at_a(t, j, own, it, panels, now->depth);
+        target targets[MOST_PANELS];
+        const long count = now->last ? aim_at_d(targets, j, it, panels) : 0;
+        for (long index = 0; index < it->tiles; index++, t->ahead += t->depth / STEPS * t->ahead_step)
+            multiply_tile(t, j, own, it, now, panels, tile_columns(j, it, index), targets, count);
+    }
+}
+
+/* All the item's panels are packed at once, and stay in the L2 cache. They pass each tile of B while the next is fetched. */
+INLINE void tile_by_tile(tile *t, const job *j, bench *own, const item *it, const pass *now) {
+    const long groups = ceil_div(it->panels.to - it->panels.from, j->group);
+    t->a_stride = j->block_depth * WIDTH, t->ahead_step = ceil_div(j->kernel->columns * PIECE * REAL_BYTES, groups);
+    const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
+    pack_panels(own->panels, t->a_stride, a, j->call->m, it->panels, now->depth, j->length);
+    target targets[groups][j->group];
+    long counts[groups];
+    for (long index = 0; index < it->tiles; index++) {
+        t->ahead = (const char *)factors_at(j, own, it, now, tile_columns(j, it, (index + 1) % it->tiles));
+        for (long g = 0; g < groups; g++, t->ahead += t->depth / STEPS * t->ahead_step) {
+            const range panels = {it->panels.from + g * j->group, MIN(it->panels.from + (g + 1) * j->group, it->panels.to)};
+            if (!index) counts[g] = now->last ? aim_at_d(targets[g], j, it, panels) : 0;
+            t->a = own->panels + g * j->group * t->a_stride;
+            multiply_tile(t, j, own, it, now, panels, tile_columns(j, it, index), targets[g], counts[g]);
         }
-    } while (depth.to < j->depth);
+    }
+}
+
+static void multiply_item(const job *j, bench *own, const item *it) {
+    tile t = {.sums_stride = own->sums_stride, .b_pitch = factor_pitch(j->held_depth)};
+    pass now = {.deep = j->block_depth < j->depth};
+    while (!now.last) {
+        now.depth = (range){now.depth.to, MIN(now.depth.to + j->block_depth, j->depth)};
+        now.skipped = hold_b(j, own, it, now.depth) * PARTS, now.last = now.depth.to == j->depth;
+        t.depth = now.depth.to - now.depth.from, t.add = now.depth.from > 0;
+        if (j->by_blocks) tile_by_tile(&t, j, own, it, &now);
+        else panel_by_panel(&t, j, own, it, &now);
+    }
 }
 
 static void dot_item(const job *j, const item *it) {
@@ -151,7 +192,7 @@ static void dot_item(const job *j, const item *it) {
 
 static int set_up(bench *own, const job *j) {
     const long columns = round_up(j->block_columns, j->kernel->side), stride = 2 * columns + LINE / VECTOR_BYTES;
-    const long sums = round_up(j->item_panels * stride * LANES, LINE), panels = !j->plan->packed * j->group * j->block_depth * WIDTH;
+    const long sums = round_up(j->item_panels * stride * LANES, LINE), panels = !j->plan->packed * (j->by_blocks ? j->item_panels : j->group) * j->block_depth * WIDTH;
     const long factors = columns * factor_pitch(j->held_depth);
     real *const memory = j->plan->pool->scratch(0, (sums + panels + factors + columns) * REAL_BYTES);
     *own = (bench){(vector *)memory, memory + sums, memory + sums + panels, (whole *)memory + sums + panels + factors, stride, -1, -1};
@@ -208,7 +249,7 @@ static void divide(job *j) {
     if (!j->held_depth) j->held_depth = j->block_depth;
 
     const long fair = batch * j->column_items * j->panels / (2 * wanted);
-    j->item_panels = MAX(unit, MIN(MIN(plan->block_m / WIDTH, fair), j->panels) / unit * unit);
+    j->item_panels = MAX(unit, MIN(MIN(plan->block_m / WIDTH, fair), MIN(j->panels, MOST_ITEM_PANELS)) / unit * unit);
     j->row_items = ceil_div(j->panels, j->item_panels), j->items = batch * j->column_items * j->row_items;
     j->threads = MIN(j->threads, j->items);
 }
@@ -220,6 +261,7 @@ int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
     j.length = call->alpha ? call->k : 0; /* as in BLAS, alpha = 0 reads neither A nor B */
     j.depth = panel_depth(j.length), j.panels = panel_count(call->m);
     j.dots = !plan->packed && call->n <= DOT_COLUMNS && j.a.step == 1 && j.b.step == 1;
+    j.by_blocks = !plan->packed && (plan->pack_a || j.a.step != 1);
     divide(&j);
     counter counters[j.threads];
     for (long i = 0; i < j.threads; i++) atomic_init(&counters[i].next, 0);
@@ -233,8 +275,11 @@ int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
 static void pack_share(void *argument, int thread) {
     const job *const j = argument;
     const range share = part_of(j->panels, 1, j->threads, thread);
-    for (long p = share.from; p < share.to; p++)
-        pack_panel((real *)j->plan->packed + p * j->depth * WIDTH, j->a, panel_rows(j->call->m, p), (range){0, j->depth}, j->call->k);
+    const long stride = j->depth * WIDTH;
+    for (range some = {0, share.from}; some.to < share.to;) {
+        some = (range){some.to, MIN(some.to + 4 * MOST_PANELS, share.to)};
+        pack_panels((real *)j->plan->packed + some.from * stride, stride, j->a, j->call->m, some, (range){0, j->depth}, j->call->k);
+    }
 }
 
 long gemmsmith_packed_bytes(long m, long k) { return panel_count(m) * panel_depth(k) * WIDTH * REAL_BYTES; }

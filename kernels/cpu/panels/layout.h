@@ -22,19 +22,13 @@ INLINE range panel_rows(long m, long panel) {
     return (range){MIN(from, m), MIN(from + WIDTH, panel % 2 ? m : MIN(upper, m))};
 }
 
-static __attribute__((noinline)) vector gather_words(matrix m, long i, long k, long count) {
-    vector gathered = splat(0);
-    if (m.step == 1) memcpy(&gathered, element(m, i, k), MAX(count, 0) * SIZE(IN));
-    else
-        for (long at = 0; at < count; at++) memcpy((char *)&gathered + at * SIZE(IN), element(m, i, k + at), SIZE(IN));
-    return gathered;
-}
-
-/* A vector of words from row i, which has `length` elements. Zeros follow them. */
+/* A vector of words from row i, which is contiguous and has `length` elements. Zeros follow them. */
 INLINE vector words_along(matrix m, long i, long word, long length) {
-    const long k = word * PER_WORD, count = MIN(length - k, LANES * PER_WORD);
-    if (m.step == 1 && count == LANES * PER_WORD) return load((const real *)element(m, i, k));
-    return gather_words(m, i, k, count);
+    const long k = word * PER_WORD;
+    if (k + LANES * PER_WORD <= length) return load((const real *)element(m, i, k));
+    vector last = splat(0);
+    memcpy(&last, element(m, i, k), MAX(length - k, 0) * SIZE(IN));
+    return last;
 }
 
 /* One word from each of `count` rows that lie side by side. */
@@ -56,14 +50,8 @@ INLINE void store_words(real *to, vector value) {
     memcpy(to, both, sizeof both);
 }
 
-/* The words `depth` of one panel, from rows of `length` elements. */
-static void pack_panel(real *to, matrix a, range rows, range depth, long length) {
-    if (a.step != 1) {
-        for (long word = depth.from; word < depth.to; word++)
-            for (long row = rows.from; row < rows.from + WIDTH; row += LANES, to += LANES)
-                store_words(to, words_across(a, row, rows.to - row, word, length));
-        return;
-    }
+/* The words `depth` of one panel, from rows that are contiguous and have `length` elements. */
+static void turn_panel(real *to, matrix a, range rows, range depth, long length) {
     for (long row = rows.from; row < rows.from + WIDTH; row += LANES, to += LANES)
         for (long word = depth.from; word < depth.to; word += LANES) {
             vector square[LANES];
@@ -82,6 +70,26 @@ static void pack_panel(real *to, matrix a, range rows, range depth, long length)
         }
 }
 
+/* The same for several panels, `stride` apart, of any A. Columns are read a band at a time, each from end to end. */
+static void pack_panels(real *to, long stride, matrix a, long m, range panels, range depth, long length) {
+    enum { BAND = 8 };
+    if (a.step == 1) {
+        for (long p = panels.from; p < panels.to; p++, to += stride) turn_panel(to, a, panel_rows(m, p), depth, length);
+        return;
+    }
+    for (long band = depth.from; band < depth.to; band += BAND)
+        for (long p = panels.from; p < panels.to; p++) {
+            const range rows = panel_rows(m, p);
+            real *target = to + (p - panels.from) * stride + (band - depth.from) * WIDTH;
+            for (long word = band; word < MIN(band + BAND, depth.to); word++)
+                UNROLLED (long i = 0; i < WIDTH; i += LANES, target += LANES) {
+                    UNROLLED (int part = 0; part < PER_WORD; part++)
+                        __builtin_prefetch(element(a, rows.from + i, (word + BAND) * PER_WORD + part));
+                    store_words(target, words_across(a, rows.from + i, rows.to - rows.from - i, word, length));
+                }
+        }
+}
+
 INLINE long factor_pitch(long depth) { return round_up(depth, CHUNK) * PARTS; }
 
 INLINE vector factors_of(vector raw, int part) {
@@ -91,27 +99,53 @@ INLINE vector factors_of(vector raw, int part) {
     return PARTS == 1 ? raw : load_as(IN, (const char *)&raw + part * LANES * SIZE(IN), LANES);
 }
 
-/* The words `depth` of one column of B, as pieces that lie `spacing` factors apart. Returns what cancels an OFFSET. */
-INLINE whole prepare_column(real *to, const long piece, long spacing, matrix b, long column, range depth, long length) {
-    signed_words total = {0};
-    for (long word = depth.from; word < depth.to; word += LANES) {
-        const vector raw = words_along(b, column, word, length);
-        UNROLLED (int part = 0; part < PARTS; part++) {
-            const vector factors = factors_of(raw, part);
-            UNROLLED (int at = 0; at < LANES; at += piece, to += spacing) memcpy(to, (const real *)&factors + at, piece * REAL_BYTES);
-        }
-        UNROLLED (int byte = 0; byte < 4 * OFFSET; byte++) total += (signed_words)((words)raw << 8 * byte) >> 24;
+/* Stores a vector of one column's words as pieces that lie `spacing` factors apart. Returns what cancels an OFFSET. */
+INLINE words store_factors(real *to, const long piece, long spacing, vector raw) {
+    words total = {0};
+    UNROLLED (int part = 0; part < PARTS; part++) {
+        const vector factors = factors_of(raw, part);
+        UNROLLED (int at = 0; at < LANES; at += piece, to += spacing) memcpy(to, (const real *)&factors + at, piece * REAL_BYTES);
     }
-    uint32_t sum = 0;
-    UNROLLED (int i = 0; i < WORDS * OFFSET; i++) sum += total[i];
-    return sum * -128;
+    UNROLLED (int byte = 0; byte < 4 * OFFSET; byte++) total -= (words)((signed_words)((words)raw << 8 * byte) >> 24) << 7;
+    return total;
 }
 
-/* One tile's columns. */
-static void prepare_tile(real *to, whole *offsets, long pitch, long side, matrix b, range columns, range depth, long length) {
+INLINE void add_offset(whole *offset, words parts) {
+    UNROLLED (int i = 0; i < WORDS * OFFSET; i++) *offset = (uint32_t)*offset + parts[i];
+}
+
+/* The words `depth` of some columns of B, in a stack of `height` columns whose first piece is that of `depth.from`. */
+INLINE void prepare_stack(real *to, whole *offsets, const long piece, long height, matrix b, range columns, range depth, long length) {
+    const long count = columns.to - columns.from, spacing = height * piece;
+    for (long j = 0; j < count && b.step == 1; j++) {
+        words offset = {0};
+        for (long word = depth.from; word < depth.to; word += LANES) {
+            const vector raw = words_along(b, columns.from + j, word, length);
+            offset += store_factors(to + j * piece + (word - depth.from) * PARTS * height, piece, spacing, raw);
+        }
+        add_offset(offsets + j, offset);
+    }
+    for (long first = 0; first < count && b.step != 1; first += LANES)
+        for (long word = depth.from; word < depth.to; word += LANES) {
+            vector square[LANES];
+            /* A whole vector may run on into the next row, if there is one. Those lanes are not stored. */
+            const long left = count - first, readable = (word + LANES) * PER_WORD < length && b.step >= LANES ? LANES : left;
+            UNROLLED (int r = 0; r < LANES; r++) square[r] = words_across(b, columns.from + first, readable, word + r, length);
+            transpose(square);
+            for (long r = 0; r < MIN(left, LANES); r++) {
+                real *const target = to + (first + r) * piece + (word - depth.from) * PARTS * height;
+                add_offset(offsets + first + r, store_factors(target, piece, spacing, square[r]));
+            }
+        }
+}
+
+/* One tile's columns, of which `skipped` words are prepared already. */
+static void prepare_tile(real *to, whole *offsets, long pitch, long side, matrix b, range columns, range depth, long skipped, long length) {
     const long count = columns.to - columns.from;
-    for (long j = 0; j < count; j++)
-        if (MATRIX && side > 1)
-            prepare_column(to + (j & -side) * pitch + j % side * CHUNK, CHUNK, side * CHUNK, b, columns.from + j, depth, length);
-        else offsets[j] = prepare_column(to + j * PIECE, PIECE, count * PIECE, b, columns.from + j, depth, length);
+    if (OFFSET && !skipped) memset(offsets, 0, count * sizeof *offsets);
+    if (!MATRIX || side == 1) return prepare_stack(to + skipped * PARTS * count, offsets, PIECE, count, b, columns, depth, length);
+    for (long j = 0; j < count; j += side) {
+        const range stack = {columns.from + j, MIN(columns.from + j + side, columns.to)};
+        prepare_stack(to + j * pitch + skipped * side, offsets + j, CHUNK, side, b, stack, depth, length);
+    }
 }

@@ -2,7 +2,6 @@
  * Where the processor cannot multiply a narrow type, the panel is widened in registers. Needs PANELS and COLUMNS. */
 #include "contract.h"
 
-/* Written out, a multiply-add keeps its sum in one register: the compiler's own would move sums about. */
 #ifndef STAND_IN
 #define DOT_WORDS(instruction, sum, a, b) __asm__(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #endif
@@ -29,10 +28,8 @@ INLINE vector accumulate(vector sum, vector a, vector b) {
     __asm__("" : "+x"(sum)); /* or the compiler reorders the additions, and runs out of registers */
 #elif IN == I8
     sum = (vector)((words)sum + (words)a * (words)b);
-#elif NATIVE_BYTES > 16 && REAL_BYTES == 4
-    DOT_WORDS(vfmadd231ps, sum, a, b);
 #else
-    sum = multiply_add(a, b, sum);
+    sum = add_product(sum, a, b);
 #endif
     return sum;
 }

@@ -14,6 +14,7 @@ from gemmsmith.core.hardware import CORE_BANDWIDTH, Hardware
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.families.columns import Columns, fitted, soft_max
 from gemmsmith.families.host.panel_cost import PanelModel
+from gemmsmith.families.host.panels import alone
 
 THREAD_CLOCKS = 6000  # the least work for which the driver wakes a thread
 L1_BYTES = 32 << 10
@@ -70,7 +71,8 @@ def rates(arch: Arch) -> HostRates:
 
 
 def Model(problem: ProblemType, s: Columns, arch: Arch, hardware: Hardware) -> LoopModel | PanelModel:
-    return PanelModel(problem, s, hardware) if s["Panels"].any() else LoopModel(problem, s, hardware)
+    """Beside the other kernels, one of panels is judged as the outer-product kernel with its tile and blocks."""
+    return PanelModel(problem, s, hardware) if alone(problem) else LoopModel(problem, s, hardware)
 
 
 class LoopModel:
@@ -78,11 +80,12 @@ class LoopModel:
         self.s, self.hardware, self.bytes = s, hardware, problem.a.bytes
         self.problem, self.lanes = problem, hardware.rate(problem.mac_a) / 4
         self.swap, self.dot, self.ahead = (s[name] > 0 for name in ("SwapOperands", "DotProduct", "LookAhead"))
+        self.ahead |= s["Panels"] > 0
         self.mc, self.nc = self._oriented(np.maximum(s["BlockM"], 1), np.maximum(s["BlockN"], 1))
         self.axpy, (mr, self.nr) = s["Axpy"] > 0, self._oriented(s["tile_m"], s["tile_n"])
         self.mr = np.where(self.axpy, self.mc, mr)  # that kernel's tile is as high as its block
         self.x_along_k, self.y_along_k = self._oriented(problem.trans_a, not problem.trans_b)
-        pack_x, pack_y = self._oriented(s["PackA"] > 0, s["PackB"] > 0)
+        pack_x, pack_y = self._oriented(s["PackA"] > 0, s["PackB"] + s["Panels"] > 0)
         self.pack_x, self.pack_y = pack_x | (self.x_along_k != self.dot), pack_y | (self.dot & ~self.y_along_k)
 
     def seconds(self, case: Case, rates: HostRates) -> np.ndarray:

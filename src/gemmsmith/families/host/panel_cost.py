@@ -23,8 +23,10 @@ class PanelModel:
         clock, rate = hardware.gigahertz * 1e9, hardware.rate(self.problem.mac_a)
         columns = np.where(s["instruction"] > 0, np.ceil(n / 16) * 16, n)
         products = 2 * m * columns * k / np.where(s["instruction"] > 0, rate, min(rate, hardware.f32 * 4 // size))
-        blocks = np.maximum(np.ceil(n / s["BlockN"]), np.minimum(units * (s["ThreadSplit"] == 2), n / s["tile_n"]))
-        depth = np.minimum(s["BlockK"], k)
+        blocks = np.maximum(
+            np.ceil(n / np.maximum(s["BlockN"], 1)), np.minimum(units * (s["ThreadSplit"] == 2), n / s["tile_n"])
+        )
+        depth = np.clip(s["BlockK"], 1, k)
         held = (np.minimum(s["BlockN"], n) * max(size, 4) + 2 * s["tile_m"] * size) * depth
         again = m * k * size * (blocks - 1) + (held > hardware.cache / 2) * n * k * 4 * m / s["tile_m"] / 4
         copies = n * k * size * units / blocks + 8 * m * n * (np.ceil(k / depth) - 1) / 4

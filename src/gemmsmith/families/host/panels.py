@@ -1,4 +1,4 @@
-"""The solutions that multiply packed panels of A: those of linear layers, and of every type narrower than f32."""
+"""The solutions that multiply packed panels of A. Linear layers, and types narrower than f32, have no others."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ TILES = {16: ((1, 6),), 32: ((1, 6),), 64: ((2, 6), (1, 12))}
 MATRIX_TILE = (1, 2 * MATRIX_SIDE)
 # Rows, columns, and bytes along K.
 BLOCKS = ((128, 192, 4096), (128, 96, 8192), (128, 384, 2048), (256, 768, 1024))
+GEMM_BLOCKS = ((128, 512, 1536), (256, 512, 1024), (96, 1024, 3072))  # of A that is packed during the call
 
 
-def serves(problem: ProblemType) -> bool:
+def alone(problem: ProblemType) -> bool:
     return problem.op == "linear" or problem.a.bytes < 4
 
 
@@ -45,12 +46,17 @@ def solution_of(problem: ProblemType, isa: str, tile: tuple[int, int, int], bloc
 
 
 def candidates(problem: ProblemType, isa: str) -> Iterator[Solution]:
-    for tile, block, split, ahead in product(tiles(isa), BLOCKS, (0, 2), (0, 1)):
-        yield solution_of(problem, isa, tile, block).with_options(ThreadSplit=split, LookAhead=ahead)
+    for tile, split in product(tiles(isa), (0, 2)):
+        for block, ahead in product(BLOCKS, (1, 0) if problem.op == "linear" else (1,)) if problem.trans_a else ():
+            yield solution_of(problem, isa, tile, block).with_options(ThreadSplit=split, LookAhead=ahead)
+        for block in GEMM_BLOCKS if problem.op == "gemm" else ():
+            yield solution_of(problem, isa, tile, block).with_options(ThreadSplit=split, PackA=1)
 
 
 def fallback(problem: ProblemType, isa: str) -> Solution:
-    return solution_of(problem, isa, tiles(isa)[0], BLOCKS[0])
+    if not problem.trans_a:
+        return solution_of(problem, isa, tiles(isa)[0], GEMM_BLOCKS[0]).with_options(PackA=1)
+    return solution_of(problem, isa, tiles(isa)[0], BLOCKS[0]).with_options(LookAhead=1)
 
 
 def reject(problem: ProblemType, solution: Solution, isa: str) -> str | None:

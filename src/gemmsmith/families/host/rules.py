@@ -35,7 +35,7 @@ def unsupported(problem: ProblemType, target: Target) -> str | None:
 def reject(problem: ProblemType, solution: Solution, target: Target) -> str | None:
     if not all(solution.option(name) for name in ("BlockM", "BlockN", "BlockK")):
         return "it needs BlockM, BlockN and BlockK"
-    if panels.serves(problem) or solution.option("Panels"):
+    if panels.alone(problem) or solution.option("Panels"):
         return panels.reject(problem, solution, isa_of(target, problem.a))
     (mr, nr), lanes, dot = register_tile(solution), lanes_of(problem, target), solution.option("DotProduct")
     if min(mr, nr) < 1 or (mr % lanes and not dot):

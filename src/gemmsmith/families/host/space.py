@@ -93,14 +93,12 @@ def solution_of(problem: ProblemType, loops: Loops, target: Target) -> Solution:
 
 
 def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
-    if panels.serves(problem):
-        yield from panels.candidates(problem, isa_of(target, problem.a))
-        return
-    for swap in (False, True):
+    for swap in () if panels.alone(problem) else (False, True):
         for loops in (*_outer_loops(problem, target, swap), *_dot_loops(problem, target, swap)):
             solution = solution_of(problem, loops, target)
             for thread_split, split_k in DIVISIONS:
                 yield replace(solution, split_k=split_k).with_options(ThreadSplit=thread_split)
+    yield from panels.candidates(problem, isa_of(target, problem.a))
 
 
 def _outer_loops(problem: ProblemType, target: Target, swap: bool) -> Iterator[Loops]:
@@ -124,7 +122,7 @@ def _dot_loops(problem: ProblemType, target: Target, swap: bool) -> Iterator[Loo
 
 
 def fallback(problem: ProblemType, target: Target) -> Solution:
-    if panels.serves(problem):
+    if panels.alone(problem):
         return panels.fallback(problem, isa_of(target, problem.a))
     return _packed(problem, target, OUTER_TILES[registers_of(target)][0], 512 // problem.dest.bytes, 384)
 
@@ -133,7 +131,7 @@ def adopt(problem: ProblemType, solution: Solution, target: Target) -> Solution:
     """A workgroup's tile becomes the block of A, 16 steps of DepthU the block of K, and its shape picks the kernel."""
     if solution.family == "host":
         return solution
-    if panels.serves(problem):
+    if panels.alone(problem):
         return fallback(problem, target)
     tiles = OUTER_TILES[registers_of(target)]
     tile = tiles[0 if solution.tile_m >= solution.tile_n else 1]
