@@ -36,6 +36,8 @@ def sets_for(*dtypes, quick):
 )
 def test_random_calls_agree_with_numpy_stay_inside_d_and_repeat_their_bits(kernel_cache, isa, dtype):
     random_calls(native(kernel_cache, isa), isa, gemms(dtype), 150 if dtype.bytes >= 4 else 60)
+    if dtype.bytes >= 4:  # a draw from all the solutions seldom meets these
+        random_calls(native(kernel_cache, isa), isa, gemms(dtype), 40, lambda solution: solution.option("Panels"))
 
 
 @pytest.mark.parametrize(("isa", "dtype"), sets_for(T.F32, T.F64, T.BF16, T.F16, T.I8, quick=(T.F32, T.BF16)))
