@@ -31,6 +31,7 @@ tolerance: auto # 0.02 for shapes and logs, 0 for Tensile configs
 max_kernels: 0 # in each logic file; 0 is as many as the tolerance needs
 families: [] # of triton, cuda and host; none means all that build for the architecture
 seed: 0
+race: true # a measured run of shapes with no budget ends with a short race against their peer
 
 # The sweep that models are fitted to
 sweep_m: auto

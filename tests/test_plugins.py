@@ -27,7 +27,7 @@ def test_a_toy_operation_is_tuned_stored_loaded_and_called(tmp_path, kernel_cach
     path = os.pathsep.join(filter(None, (str(PLUGIN), os.environ.get("PYTHONPATH"))))
     (tmp_path / "toy.csv").write_text("m,n,k,dtype,op\n24,5,40,f32,toy\n")
     settings = "--arch", "host", "--cores", "1", "--config", f"cache={kernel_cache}", *SHORT_SWEEP
-    gemmsmith("tune", "toy.csv", "out", *settings, cwd=tmp_path, PYTHONPATH=path)
+    gemmsmith("tune", "toy.csv", "out", *settings, "race=false", cwd=tmp_path, PYTHONPATH=path)
 
     (logic,) = tmp_path.glob("out/final/*_Toy.yaml")
     assert "Operation: toy" in logic.read_text()

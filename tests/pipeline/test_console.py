@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
-from support.commands import GEMMSMITH, ROOT, environment, gemmsmith, jobs, snakemake
+from support.commands import GEMMSMITH, ROOT, SHORT_SWEEP, environment, gemmsmith, jobs, snakemake
 
 from gemmsmith.cli.main import main
 from gemmsmith.cli.tune import NO_EFFECT
@@ -26,6 +26,17 @@ def test_the_example_prints_at_most_60_lines_and_ends_with_what_comes_next(tmp_p
     assert re.search(r"Report: +results/report.html\nNext: +gemmsmith verify results .*\n$", said)
     assert not jobs(said)
     assert ("report", "") in jobs((tmp_path / "results/logs/snakemake.log").read_text())
+
+
+def test_a_measured_run_ends_with_its_gain_over_the_peer(tmp_path, kernel_cache):
+    (tmp_path / "one.csv").write_text("name,m,n,k,trans_a\nsmall,96,8,64,T\n")
+    words = ("tune", "one.csv", "out", "--arch", "host", "--config", f"cache={kernel_cache}", *SHORT_SWEEP)
+    said = gemmsmith(*words, cwd=tmp_path)
+    peer, ours, ratio = map(float, re.search(r"small +96x8x64 +([\d.]+) +([\d.]+) +([\d.]+)", said).groups())
+    assert (peer - 0.05) / (ours + 0.05) - 0.005 <= ratio <= (peer + 0.05) / (ours - 0.05) + 0.005
+    assert f"Measured: {ratio:.2f} times the speed of numpy's" in said
+    assert f"{ratio:.2f}\N{MULTIPLICATION SIGN}</b>the speed of numpy" in (tmp_path / "out/report.html").read_text()
+    assert "Nothing to be done" in gemmsmith(*words, cwd=tmp_path)
 
 
 def test_a_dry_run_lists_its_jobs_once(tmp_path):

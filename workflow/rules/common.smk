@@ -122,6 +122,10 @@ def problems_if_wanted(wildcards):
     return [OUT.timed_problems] * bool(RUN.settings.quicktune)
 
 
+def race_if_wanted(wildcards):
+    return [OUT.raced] * RUN.plan.races
+
+
 def library_if_wanted(wildcards):
     return [OUT.assembled] * RUN.plan.outline.wants_library
 

@@ -53,6 +53,7 @@ properties:
   library_format: { enum: [auto, yaml, msgpack], description: "auto, yaml or msgpack" }
   dialect: { enum: [auto, classic, lite, lite5], description: "auto, classic, lite or lite5" }
   cache: { $ref: "#/$defs/path" }
+  race: { $ref: "#/$defs/flag" }
   no_cache: { $ref: "#/$defs/flag" }
   device: { $ref: "#/$defs/numbers" }
   client_lock: { $ref: "#/$defs/path" }

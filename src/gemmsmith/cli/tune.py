@@ -35,7 +35,7 @@ _CODE_OBJECT_VERSIONS = MappingProxyType({"default": None, "4": 4, "v4": 4, "5":
 
 
 class _ListHidden(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         meanings = {
             "--alternate-format": "asserts a config's format, which is recognised without it",
             "--debug": "as --verbose, with Snakemake's debug output",

@@ -28,6 +28,7 @@ class OutputTree:
         self.built = self.state / "built.txt"  # in place of the summary, when a run stops before timing
         self.exported = self.state / "exported.json"
         self.written = self.state / "written.json"  # every name in this folder that is gemmsmith's
+        self.raced = self.state / "raced.json"  # as compare.json, of the short race that ends a run
         self.assembled = self.state / "library.json"
         self.removed = self.state / "removed.json"
         self.journal = self.state / "journal.jsonl"  # of the library's checks

@@ -24,7 +24,8 @@ from gemmsmith.report.summary import summary_text
 
 def report(step: Step[Reporting]) -> None:
     """The rule: the page, and the summary that the run ends with."""
-    outcomes, comparison = list(map(outcome_of, step.chains())), step.params.comparison
+    outcomes, comparisons = list(map(outcome_of, step.chains())), [step.params.comparison, *step.input.raced]
+    comparison = max(comparisons, key=lambda path: path.stat().st_mtime if path.exists() else 0)
     bench = gains.of_the_bench(read_rows(*step.input.problems)) if step.settings.drives_bench else None
     raced = bench or gains.against_peer(comparison, outcomes)
     summary = summary_text(outcomes, step.settings.notices, raced, keeps_baseline=bool(step.input.problems))

@@ -97,6 +97,14 @@ class Plan:
     def shards(self) -> int:
         return self.settings.shards or (CLUSTER_SHARDS if self.settings.cluster else 1)
 
+    @property
+    def races(self) -> bool:
+        """Whether the run ends with a short race. A budget is not spent on one, nor a place in a cluster's queue."""
+        settings, guided = self.settings, any(not entry.exhaustive for entry in self.chains.values())
+        other = settings.budget or settings.cluster or settings.quicktune or settings.tensile or settings.logic
+        measured = [machine.timing for machine in self.machines.values()] == [Timing.MEASURED]
+        return settings.race and guided and measured and self.outline.wants_library and not other
+
     def timing(self, stem: str) -> Timing:
         return self.machines[self.chains[stem].arch].timing
 

@@ -71,6 +71,7 @@ class Settings:
     tensile: str | None = None
     tensile_logic: str | None = None
     retune: str | None = None
+    race: bool = True
     quicktune: dict[str, Any] | None = None
 
     @property

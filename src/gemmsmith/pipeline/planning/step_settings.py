@@ -166,6 +166,12 @@ class Quicktuning(Rereading):
 
 
 @dataclass(frozen=True)
+class Racing(StepSettings):
+    archs: list[str]
+    seed: int
+
+
+@dataclass(frozen=True)
 class Reporting(StepSettings):
     stems: list[str]
     all_stems: list[str]  # with those that it keeps of earlier runs
@@ -182,7 +188,7 @@ class Replacing(StepSettings):
 
 S = TypeVar("S", bound=StepSettings)
 OF_A_CHAIN = (Forking, Compiling, Searching, Selecting, Sweeping)
-OF_THE_RUN = (StepSettings, Building, Checking, Analysing, Quicktuning, Reporting, Replacing)
+OF_THE_RUN = (StepSettings, Building, Checking, Analysing, Quicktuning, Racing, Reporting, Replacing)
 
 
 def settings_for(kind: type[S], plan: Plan, scope: str = "", chain: Chain | None = None) -> S:

@@ -30,7 +30,7 @@ def _next(tree: OutputTree, plan: Plan) -> str:
         return f"gemmsmith inspect {shlex.quote(str(tree.final))}" if plan.finals else ""
     if timings != {Timing.MEASURED} or plan.settings.logic or not tree.workload.exists():
         return f"gemmsmith verify {out}    # checks every kernel at the edges of its sizes"
-    if plan.settings.quicktune:
+    if plan.settings.quicktune or plan.races:
         return f"lib = gemmsmith.load({str(tree.root)!r})    # in Python; then lib.matmul(a, b)"
     return f"gemmsmith compare {out}    # races each shape against what you run today"
 

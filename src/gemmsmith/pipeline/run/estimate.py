@@ -112,7 +112,7 @@ def _wall_seconds(plan: Plan, costs: Mapping[str, Cost], shapes: int) -> float:
         for stem, cost in costs.items()
     )
     budget = plan.settings.budget
-    raced = plan.settings.quicktune and any(cost.device for cost in costs.values())
+    raced = (plan.settings.quicktune or plan.races) and any(cost.device for cost in costs.values())
     return (
         start * JOBS_A_RUN
         + short / min(plan.cores, len(costs))

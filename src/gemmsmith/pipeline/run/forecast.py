@@ -11,7 +11,8 @@ from types import MappingProxyType
 
 # Seconds that a job is taken to last until one of its rule has been seen. Those of other rules are short, and alike.
 USUAL_SECONDS = MappingProxyType(
-    {"compile_kernels": 10.0, "run_benchmarks": 10.0, "run_summations": 5.0, "time_problems": 10.0, "all": 0.0}
+    dict.fromkeys(("compile_kernels", "run_benchmarks", "run_summations", "time_problems", "race_peer"), 8.0)
+    | {"all": 0}
 )
 
 
