@@ -10,7 +10,7 @@ dependencies:
   - msgspec >=0.19
   - numpy >=2.0
   - psutil >=5.9
-  - pulp >=2.8,<4
+  - pulp >=3.3.1,<4
   - pyelftools >=0.31
   - pyyaml >=6
   - ruamel.yaml >=0.18

@@ -12,7 +12,7 @@ from gemmsmith.families.base import Source, Target, wheels
 from gemmsmith.families.private import private_compilers_first
 from gemmsmith.families.triton import environment
 
-VERSIONS = ("3.6", "3.7", "3.8", "3.9")  # pyproject.toml admits the same
+VERSIONS = ("3.6", "3.7", "3.8")  # pyproject.toml admits the same
 
 
 def installed(target: Target) -> str:

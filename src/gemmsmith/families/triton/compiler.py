@@ -113,7 +113,8 @@ def _amend(assembly: str, target: Target) -> str:
 
     It exchanges the operands of every MFMA, but not the two types in the name of one that mixes 8-bit floats.
     """
-    assembly = re.sub(r"(v_mfma_\w+)_(fp8|bf8)_(fp8|bf8)", r"\1_\3_\2", assembly)
+    if triton.__version__.startswith("3.6."):
+        assembly = re.sub(r"(v_mfma_\w+)_(fp8|bf8)_(fp8|bf8)", r"\1_\3_\2", assembly)
     return re.sub(r"(?<=\.amdhsa_code_object_version )\d+", str(target.code_object_version), assembly)
 
 
