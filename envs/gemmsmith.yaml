@@ -14,6 +14,7 @@ dependencies:
   - pyelftools >=0.31
   - pyyaml >=6
   - ruamel.yaml >=0.18
+  - scipy >=1.13
   - tabulate >=0.9
   - threadpoolctl >=3.5
   - pip
