@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from gemmsmith.core.errors import CompileError
+from gemmsmith.core.errors import CompileError, ToolchainError
 from gemmsmith.core.files import digest
 from gemmsmith.core.kernel import CodeObject
-from gemmsmith.families.base import Source, Target, wheels
+from gemmsmith.families.base import Source, Target
 from gemmsmith.families.cuda import nvrtc
-from gemmsmith.families.private import private_compilers_first
 
 OPTIONS = ("--gpu-architecture=sm_90a", "--std=c++17", "--ptxas-options=-v", "--diag-suppress=177,549")
 
 
 def installed(target: Target) -> str:
-    with private_compilers_first():
-        return wheels("nvidia", "nvrtc") + " for a driver before 13" * (nvrtc.newest_loadable() < 13)
+    try:
+        return nvrtc.version()
+    except ToolchainError:
+        return ""
 
 
 def toolchain(target: Target) -> dict[str, str]:

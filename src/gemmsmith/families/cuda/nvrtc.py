@@ -48,7 +48,7 @@ def compile_cubin(text: str, filename: str, options: Sequence[str]) -> tuple[byt
         library.nvrtcDestroyProgram(byref(program))
 
 
-def newest_loadable() -> int:
+def _newest_loadable() -> int:
     """The major version of CUDA that the driver offers; with no driver, the newest."""
     version = c_int()
     with suppress(OSError):
@@ -57,7 +57,7 @@ def newest_loadable() -> int:
 
 
 def _wheel() -> importlib.metadata.Distribution:
-    driver = newest_loadable()
+    driver = _newest_loadable()
     for name in (name for major, name in WHEELS if major <= driver):
         with private_compilers_first(), suppress(importlib.metadata.PackageNotFoundError):
             return importlib.metadata.distribution(name)
