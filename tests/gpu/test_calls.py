@@ -1,6 +1,5 @@
 """`linear` on a GPU, in each family: new addresses and counts of tokens, epilogues, and graphs that come and go."""
 
-import gc
 from dataclasses import replace
 
 import pytest
@@ -56,14 +55,16 @@ def test_one_plan_serves_any_addresses(lib, activation):
     assert set(lib.linear_on_tensors.replayer._trusted.values()) == {True}, "launches are planned for each address"
 
 
-def test_graphs_that_are_gone_leave_no_memory_behind(lib):
+def test_graphs_that_are_gone_leave_no_memory_behind(lib, monkeypatch):
+    """It counts this process's allocations, since the device's free memory changes with other processes too."""
+    ours, allocate = [], lib.device.allocate
+    monkeypatch.setattr(lib.device, "allocate", lambda nbytes: ours.append(nbytes) or allocate(nbytes))
     x, w, pool, stream = draw(48, 512), draw(384, 512), torch.cuda.graph_pool_handle(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         for count in range(410):
             if count == 10:
-                gc.collect()
-                before = torch.cuda.mem_get_info()[0]
+                before = torch.cuda.memory_reserved()
             graph = torch.cuda.CUDAGraph()
             graph.capture_begin(pool)  # torch.cuda.graph would collect garbage each time
             found = lib.linear(x, w)
@@ -72,7 +73,8 @@ def test_graphs_that_are_gone_leave_no_memory_behind(lib):
             stream.synchronize()
             previous = graph  # noqa: F841 (a pool lasts as long as one of its graphs)
         assert_right(found, x, w)
-    assert before - torch.cuda.mem_get_info()[0] < 10 << 20
+    assert 0 < sum(ours) < 10 << 20
+    assert torch.cuda.memory_reserved() - before < 10 << 20
 
 
 def test_compiled_for_any_count(lib):
