@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     draw = random.Random(seed)
     sized = [one for shape in shapes for one in drawn(shape, arguments.counts, draw)]
     rows = race(library, sized, peer=arguments.peer, heuristics=arguments.heuristics, warm=arguments.warm)
-    result = summary(library, list(rows)) | {"seed": seed if any(shape.first_n for shape in shapes) else None}
+    result: Row = summary(library, list(rows)) | {"seed": seed if any(shape.first_n for shape in shapes) else None}
     text = json.dumps(result, indent=2)
     print(text if arguments.json else "\n".join(_lines(result)))
     write_atomically(tree.comparison, text + "\n")

@@ -67,7 +67,7 @@ def contest(
     if torch := import_torch() if peer == "pytorch" else None:
         torch.set_num_threads(library.info.compute_units)
     sides, copies = Sides(shape, torch), _copies(shape, library.info, cold)
-    contenders = {"ours": partial(sides.ours, library), **sides.peers(), **(others or {})}
+    contenders: dict[str, Side] = {"ours": partial(sides.ours, library), **sides.peers(), **(others or {})}
     calls = {name: list(map(side, copies)) for name, side in contenders.items()}
     turns, order = (turn % len(copies) for turn in count()), random.Random(0)
     samples: dict[str, list[float]] = {name: [] for name in calls}

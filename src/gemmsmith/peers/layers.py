@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from gemmsmith.core.errors import ToolchainError, UnsupportedError
 from gemmsmith.core.problem import Activation
@@ -18,7 +19,8 @@ def import_torch() -> ModuleType:
     return torch
 
 
-class Layer(NamedTuple):
+@dataclass(frozen=True)
+class Layer:
     """activation(alpha x w' + bias) + residual, whose last step writes `out`. The activation has its usual arguments.
 
     `split` gives a gate and its up projection a product each, as Transformers does, and not one for both.
@@ -48,7 +50,7 @@ class Layer(NamedTuple):
 
     def ways(self) -> dict[str, Layer]:
         """By the contender's name. The faster one counts."""
-        return {"peer": self} | ({"peer, with two products": self._replace(split=True)} if self.gated else {})
+        return {"peer": self} | ({"peer, with two products": replace(self, split=True)} if self.gated else {})
 
     def _product(self, x: Any, w: Any, bias: Any, out: Any = None) -> Any:
         """The two operators that torch.nn.functional.linear calls. Unlike it, they take an alpha."""

@@ -114,7 +114,7 @@ def _by_filling(device: Native, marked: Sequence[Launch], holes: Sequence[Holes]
 def _by_value(launch: Launch, holes: Holes, count: int) -> Start:
     """The host's driver takes its arguments as one string, and joining a new one is quicker than filling one in."""
     entry = getattr(objects().load(launch.code), launch.code.symbol)
-    layout, order, fixed, end = "", [], [], 0
+    layout, order, fixed, end = "", [], list[bytes](), 0
     for at, index, _ in (*holes, (len(launch.arguments), None, 0)):
         if between := launch.arguments[end : 8 * at]:
             layout += f"{len(between)}s"

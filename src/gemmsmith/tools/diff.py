@@ -27,7 +27,7 @@ def diff_trees(roots: tuple[Path, Path], dialect: Dialect | None) -> dict[str, A
     both = [(a.path, b.path) for a, b in pairs if a and b]
     unlike = [(a, b) for a, b in both if not filecmp.cmp(a, b, shallow=False)]
     results = zip(unlike, each(partial(diff_files, dialect=dialect), unlike), strict=True)
-    found = {
+    found: dict[str, list] = {
         "changed": [{"a": str(a), "b": str(b), **result} for (a, b), result in results if not result["equal"]],
         "only_in_a": [str(a.path) for a, b in pairs if a and not b and roots[1].is_dir()],
         "only_in_b": [str(b.path) for a, b in pairs if b and not a and roots[0].is_dir()],

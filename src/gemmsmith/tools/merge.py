@@ -41,8 +41,8 @@ def merge(a: Logic, b: Logic, prefer: int | None = None) -> Merged:
         notes.append(f"both files have range logic; that of the {winner} is kept")
     files = base, other
     intervals = [(side, one) for side in (0, 1) for one in Intervals.of(files[side].solutions)]
-    served = [*rows, *intervals]
-    used = [{one.position for side, one in served if side == own} | _kept(files[own], own == ranged) for own in (0, 1)]
+    served = [(side, one.position) for side, one in rows] + [(side, one.position) for side, one in intervals]
+    used = [{position for side, position in served if side == own} | _kept(files[own], own == ranged) for own in (0, 1)]
     solutions, positions = _pooled(base, other, used, notes)
     joined = Intervals(one._replace(position=positions[side][one.position]) for side, one in intervals)
     if sum(one.last + 1 - one.first for one in joined) < sum(one.last + 1 - one.first for _, one in intervals):

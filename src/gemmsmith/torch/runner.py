@@ -120,7 +120,7 @@ class Runner:
             if (step := self._new_step(x, tensors)) is _CHANGED:
                 return step
         static: dict[str, Any] = {"dynamic_dims_sizes": None, "dynamic_dims_strides": None}
-        same = TensorGuards(x, *tensors, **static).check
+        same = TensorGuards(x, *tensors, **static).check  # type: ignore[call-arg, unused-ignore]
         remember(self._known, x.numel(), ((same, learning, step), *self._known.get(x.numel(), ()))[:LAYOUTS_OF_A_COUNT])
         return step
 

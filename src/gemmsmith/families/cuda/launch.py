@@ -139,7 +139,7 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
     solution, gpu = kernel.solution, cast(Cuda, device)
     dependent, swap = bool(solution.option("DependentLaunch")), bool(solution.option("SwapOperands"))
     along_m, along_n = cluster_of(solution)
-    found, maps, batches, free = [], [], [], call.workspace
+    found, maps, batches, free = [], list[bytes](), [], call.workspace
     extents = (solution.tile_m, along_n), (solution.tile_n, along_m)
     for operand, (extent, sharers) in zip(_operands(kernel.problem, call), extents, strict=True):
         if not operand.aligned:

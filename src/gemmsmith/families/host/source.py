@@ -51,7 +51,8 @@ def _panel_kernel(dtype: DataType, isa: str, panels: int, columns: int, matrix: 
     if matrix:
         return _source("gemm", "panels/matrices", f"matrices_{dtype}_{isa}", _panel_macros(dtype, isa))
     tiles = " ".join(f"DO({p}, {c})" for p, c in smaller_tiles(panels, columns))
-    macros = _panel_macros(dtype, isa) | {"PANELS": panels, "COLUMNS": columns, "EACH_TILE(DO)": tiles}
+    macros = _panel_macros(dtype, isa)
+    macros.update({"PANELS": panels, "COLUMNS": columns, "EACH_TILE(DO)": tiles})
     return _source("gemm", "panels/vectors", f"vectors_{dtype}_{isa}_{panels}x{columns}", macros)
 
 

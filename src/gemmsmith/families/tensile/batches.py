@@ -121,7 +121,8 @@ def _catalogue(path: Path) -> Keys:
 
 def _config(shop: Workshop, dialect: Dialect, candidates: Sequence[Keys], threads: int) -> Keys:
     """It has no LibraryLogic section, for which TensileLite 5 may install a package and ask a question."""
-    arch, problem = shop.target.arch.name, shop.order.problem | {"TileAwareSelection": False}
+    problem: Keys = {**shop.order.problem, "TileAwareSelection": False}
+    arch = shop.target.arch.name
     options: Keys = {"IgnoreAsmCapCache": True} if dialect is Dialect.CLASSIC else {}
     options |= {name: value for name, value in shop.order.options.items() if name not in OWNED}
     options |= {"Architecture": arch, "CpuThreads": threads, "PrintSolutionRejectionReason": True}

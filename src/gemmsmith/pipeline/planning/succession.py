@@ -19,7 +19,7 @@ def widened(settings: Settings, earlier: Plan | None) -> Settings:
     if not settings.logic or settings.models:
         return settings
     last = earlier.settings.logic if earlier and not earlier.settings.models else None
-    for whole in filter(None, (OutputTree(settings.outdir).final.absolute(), last)):
+    for whole in filter(None, (str(OutputTree(settings.outdir).final.absolute()), last)):
         if _within(settings.logic, Path(whole)):
             return replace(
                 settings, logic=str(whole), arch=settings.arch or (earlier and earlier.outline.archs) or None
