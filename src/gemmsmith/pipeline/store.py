@@ -55,8 +55,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 @dataclass(frozen=True)
-class Packed:
-    """Measurements with each case and solution spelt once: an exhaustive search has millions of pairs."""
+class Measurements:
+    """With each case and solution spelt once: an exhaustive search has millions of pairs."""
 
     cases: list[Case]
     solutions: list[Solution]
@@ -66,7 +66,7 @@ class Packed:
         return [Measurement(self.cases[row[0]], self.solutions[row[1]], *row[2:]) for row in self.rows]
 
 
-def packed(measurements: Iterable[Measurement]) -> Packed:
+def packed(measurements: Iterable[Measurement]) -> Measurements:
     cases: dict[Case, int] = {}
     solutions: dict[Solution, int] = {}
     rows = [
@@ -77,4 +77,4 @@ def packed(measurements: Iterable[Measurement]) -> Packed:
         )
         for one in measurements
     ]
-    return Packed(list(cases), list(solutions), rows)
+    return Measurements(list(cases), list(solutions), rows)

@@ -17,9 +17,9 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.kernel import COUNTER_BYTES
 from gemmsmith.devices.base import Device
 from gemmsmith.runtime.counters import ThreadCounters
-from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import OUTPUTS
 from gemmsmith.runtime.route import Route
+from gemmsmith.runtime.strides import NeedsCopy, Strided
 
 DATA_OFFSET = object.__basicsize__  # in numpy's C ABI, an array's data pointer follows the object's header
 _pointer_at = c_size_t.from_address
@@ -44,7 +44,7 @@ class HostArrays:
         """`array.ctypes.data` takes four times as long."""
         return _pointer_at(id(array) + DATA_OFFSET).value
 
-    def describe(self, name: str, array: Any) -> Operand:
+    def describe(self, name: str, array: Any) -> Strided:
         if not isinstance(array, np.ndarray):
             raise InputError(
                 f"{name} is a {type(array).__name__}", "Pass numpy arrays for every operand, or torch tensors."
@@ -56,9 +56,9 @@ class HostArrays:
         dtype = self.data_type(array.dtype)
         if not (array.flags.aligned and array.dtype.isnative) or any(step % dtype.bytes for step in array.strides):
             raise NeedsCopy(name, array.shape)
-        return Operand(array.shape, tuple(step // dtype.bytes for step in array.strides), dtype)
+        return Strided(array.shape, tuple(step // dtype.bytes for step in array.strides), dtype)
 
-    def maker(self, operand: Operand) -> Callable[[], Any]:
+    def maker(self, operand: Strided) -> Callable[[], Any]:
         strides = tuple(stride * operand.dtype.bytes for stride in operand.strides)
         return partial[Any](np.ndarray, operand.shape, operand.dtype.numpy, None, 0, strides)
 

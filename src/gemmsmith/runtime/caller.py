@@ -9,10 +9,10 @@ from typing import Any
 
 from gemmsmith.devices.base import Device
 from gemmsmith.runtime.catalogue import Catalogue
-from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import OUTPUTS, Match
 from gemmsmith.runtime.replay import Replayer
 from gemmsmith.runtime.route import Aliased, Arrays, Route
+from gemmsmith.runtime.strides import NeedsCopy, Strided
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Caller(ABC):
         self._said: set[str] = set()
 
     @abstractmethod
-    def match(self, operands: Mapping[str, Operand], choices: tuple) -> Match:
+    def match(self, operands: Mapping[str, Strided], choices: tuple) -> Match:
         """Raises NeedsCopy for an operand that must be copied first, and UnsupportedError if no problem type serves."""
 
     def route(self, given: Mapping[str, Any], choices: tuple = (None, None, None)) -> Route:

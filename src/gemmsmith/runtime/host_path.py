@@ -15,8 +15,8 @@ from gemmsmith.devices.host import objects
 from gemmsmith.families.host import launch as host
 from gemmsmith.runtime.arrays import DATA_OFFSET
 from gemmsmith.runtime.caller import remember
-from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.matmul import Matmul
+from gemmsmith.runtime.strides import NeedsCopy
 
 SPANS = struct.Struct("5N")  # the end of `prepared` in kernels/cpu/driver.c
 

@@ -15,10 +15,10 @@ from gemmsmith.devices.base import Device
 from gemmsmith.formats.workloads.operations import activation_of
 from gemmsmith.runtime.caller import REMEMBERED_LAYOUTS, Caller, remember
 from gemmsmith.runtime.catalogue import Catalogue
-from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.matching import Match, activation_arguments, fuses, held, rounds
 from gemmsmith.runtime.packing import Packed, require_matrix
 from gemmsmith.runtime.route import Arrays
+from gemmsmith.runtime.strides import NeedsCopy, Strided
 
 FIELDS = {"x": "b", "w": "a", "bias": "bias", "residual": "c", "out": "d"}
 FIELDS_OF_PACKED = {"x": "b", "image": "packed", "bias": "bias", "residual": "c", "out": "d"}
@@ -31,7 +31,7 @@ COPIED = (
 class _Asked(NamedTuple):
     """All that decides which problem types can serve a call."""
 
-    w: Operand
+    w: Strided
     x: DataType
     dest: DataType
     bias: DataType | None
@@ -135,7 +135,7 @@ class Linear(Caller):
             except NeedsCopy as need:
                 operands[need.name] = need.layout(operands[need.name].dtype)
 
-    def match(self, operands: Mapping[str, Operand], choices: tuple) -> Match:
+    def match(self, operands: Mapping[str, Strided], choices: tuple) -> Match:
         x, w, bias, residual, out = map(operands.get, FIELDS)
         assert x and w
         activation, gated = named_activation(choices[0])
@@ -148,7 +148,7 @@ class Linear(Caller):
         problems = self._serving(asked)
         if not problems:
             raise _lacking(asked, n, choices[0], self.catalogue.problems)
-        operands = {**operands, "out": out or Operand.packed(shape, dest)}
+        operands = {**operands, "out": out or Strided.packed(shape, dest)}
         if residual and residual.shape != shape:
             raise NeedsCopy("residual", shape)
         pitches = {name: each.pitch for name, each in operands.items() if name not in ("w", "image")}
@@ -195,7 +195,7 @@ def _serves(problem: ProblemType, asked: _Asked) -> bool:
     return not asked.residual or (problem.use_beta and (problem.op == "linear" or not asked.activation))
 
 
-def _result_shape(operands: Mapping[str, Operand], gated: bool) -> tuple[int, ...]:
+def _result_shape(operands: Mapping[str, Strided], gated: bool) -> tuple[int, ...]:
     x, w, bias, residual, out = (operands[name].shape if name in operands else None for name in FIELDS)
     assert x is not None and w is not None
     require_matrix(operands["w"])

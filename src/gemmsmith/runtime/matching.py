@@ -13,7 +13,7 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, ProblemType, Size
-from gemmsmith.runtime.layout import Form, NeedsCopy, Operand, forms, result_shape
+from gemmsmith.runtime.strides import Form, NeedsCopy, Strided, forms, result_shape
 
 VECTORS = ("bias", "alpha_vector", "scale_a", "scale_b", "scale_c", "scale_d", "amax")
 OUTPUTS = ("out", "aux", "amax")
@@ -25,13 +25,13 @@ class Match(NamedTuple):
     call: Call  # with no addresses, alpha or beta yet
     swapped: bool
     fields: Mapping[str, str]  # the field of `Call` that each array goes to
-    out: Operand
+    out: Strided
 
 
 class Request(NamedTuple):
     """A call of `matmul` without its data. `operands` is keyed by the names of its arguments."""
 
-    operands: Mapping[str, Operand]
+    operands: Mapping[str, Strided]
     activation: Activation = Activation.NONE
     arguments: tuple[float, float] = (1.0, 1.0)
     dest: DataType | None = None
@@ -46,7 +46,7 @@ def match(request: Request, problems: Iterable[ProblemType], tuned: Callable[[Pr
     sides = {name: _side(name, operands[name], rows, columns, of_vector) for name in VECTORS if name in operands}
     fold = rows not in [math.prod(operands[name].shape) for name, side in sides.items() if side == "rows"]
 
-    def served(given: Mapping[str, Operand]) -> list[tuple[Form, ProblemType]]:
+    def served(given: Mapping[str, Strided]) -> list[tuple[Form, ProblemType]]:
         asked, found = request._replace(operands=given), forms(given, fold)
         if 0 in shape:  # nothing runs, so any transposes will do
             found = [
@@ -60,7 +60,7 @@ def match(request: Request, problems: Iterable[ProblemType], tuned: Callable[[Pr
     form, problem = min(pairs, key=lambda pair: _preference(pair[0], pair[1], tuned(pair[1], pair[0].size)))
     if 0 not in shape:
         _require_lengths(problem, form, operands, sides)
-    out = operands.get("out") or Operand.packed(shape, problem.dest)
+    out = operands.get("out") or Strided.packed(shape, problem.dest)
     if not form.swapped and "out" not in operands and len(shape) == 2 and form.size[:2] == shape:
         out = out._replace(strides=(1, shape[0]))
     if "aux" in operands and operands["aux"][:2] != out[:2]:
@@ -96,7 +96,7 @@ def held(problems: Iterable[ProblemType]) -> str:
 
 
 def _transposed_copy(
-    form: Form, operands: Mapping[str, Operand], served: Callable[[Mapping[str, Operand]], list]
+    form: Form, operands: Mapping[str, Strided], served: Callable[[Mapping[str, Strided]], list]
 ) -> NeedsCopy | None:
     """The first of the fewest copies, in the other order of rows and columns, with which the library serves a call."""
     lacked = f"the library has no {operands['a'].dtype} {'NT'[form.trans_a]}{'NT'[form.trans_b]} kernels for this call"
@@ -124,9 +124,9 @@ def _along_n(side: str, form: Form) -> bool:
     return side == ("rows" if form.swapped else "columns")
 
 
-def _side(name: str, vector: Operand, rows: int, columns: int, of_vector: bool) -> str:
+def _side(name: str, vector: Strided, rows: int, columns: int, of_vector: bool) -> str:
     """What of the result a vector has one element for: "rows", "columns", or "" for a scalar."""
-    packed = Operand.packed(vector.shape, vector.dtype)
+    packed = Strided.packed(vector.shape, vector.dtype)
     axes = zip(vector.shape, vector.strides, packed.strides, strict=True)
     if vector.conj or any(length > 1 and stride != wanted for length, stride, wanted in axes):
         raise NeedsCopy(name, vector.shape)
@@ -187,7 +187,7 @@ def _features(problem: ProblemType) -> list[str]:
     return [name for name in names if getattr(problem, name)]
 
 
-def _require_lengths(problem: ProblemType, form: Form, given: Mapping[str, Operand], sides: Mapping[str, str]) -> None:
+def _require_lengths(problem: ProblemType, form: Form, given: Mapping[str, Strided], sides: Mapping[str, str]) -> None:
     for name, side in sides.items():
         if side or (name in ("scale_a", "scale_b") and problem.scale_ab == "Vector"):
             wanted = (

@@ -9,8 +9,8 @@ from typing import Any
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Activation
 from gemmsmith.runtime.caller import Caller
-from gemmsmith.runtime.layout import Operand
 from gemmsmith.runtime.matching import VECTORS, Match, Request, activation_arguments, match
+from gemmsmith.runtime.strides import Strided
 
 OPTIONS = (*VECTORS[1:], "aux", "out_dtype", "activation_arguments")
 
@@ -41,7 +41,7 @@ class Matmul(Caller):
             given["out"] = out
         return self.compute(given, alpha, beta, choices)
 
-    def match(self, operands: Mapping[str, Operand], choices: tuple) -> Match:
+    def match(self, operands: Mapping[str, Strided], choices: tuple) -> Match:
         activation = Activation.named(choices[0])
         dest = None if choices[2] is None else self.arrays.data_type(choices[2])
         request = Request(operands, activation, activation_arguments(activation, choices[1]), dest)

@@ -12,7 +12,7 @@ from gemmsmith.core.problem import Size
 from gemmsmith.families import launcher
 from gemmsmith.families.base import Packer
 from gemmsmith.runtime.caller import Caller
-from gemmsmith.runtime.layout import NeedsCopy, Operand
+from gemmsmith.runtime.strides import NeedsCopy, Strided
 
 IMAGE_ALIGNMENT = 256
 
@@ -54,7 +54,7 @@ def pack(caller: Caller, w: Any) -> Packed:
             return pack(caller, _contiguous(caller, w))
     if kernel is None:
         return Packed(w)
-    room = arrays.maker(Operand((nbytes + IMAGE_ALIGNMENT,), (1,), DataType.I8))()
+    room = arrays.maker(Strided((nbytes + IMAGE_ALIGNMENT,), (1,), DataType.I8))()
     image = room[-arrays.address(room) % IMAGE_ALIGNMENT :][:nbytes]
     (m, k), lda = operand.shape, operand.pitch or operand.turned().pitch
     call = Call(Size(m, 1, 1, k, m, m, lda, k), arrays.address(w), 0, 0, 0, packed=arrays.address(image))
@@ -64,14 +64,14 @@ def pack(caller: Caller, w: Any) -> Packed:
     return Packed(w, image, caller.catalogue)
 
 
-def require_matrix(w: Operand) -> None:
+def require_matrix(w: Strided) -> None:
     if len(w.shape) == 3:
         raise UnsupportedError(f"w has the shape {w.shape}, and no kernel takes experts' weights", "Pass [out, in].")
     if len(w.shape) != 2:
         raise InputError(f"w has the shape {w.shape}", "Pass a matrix, [out, in].")
 
 
-def _packing(caller: Caller, w: Operand) -> tuple[Kernel | None, int]:
+def _packing(caller: Caller, w: Strided) -> tuple[Kernel | None, int]:
     """A kernel that packs the weight, and the image's bytes, if every `linear` kernel of its type would read that."""
     kernels = [one for one in caller.catalogue.kernels if one.problem.op == "linear" and one.problem.a is w.dtype]
     families = {kernel.solution.family for kernel in kernels}
@@ -84,6 +84,6 @@ def _packing(caller: Caller, w: Operand) -> tuple[Kernel | None, int]:
 
 
 def _contiguous(caller: Caller, w: Any) -> Any:
-    copy = caller.arrays.maker(Operand.packed(tuple(w.shape), caller.arrays.data_type(w.dtype)))()
+    copy = caller.arrays.maker(Strided.packed(tuple(w.shape), caller.arrays.data_type(w.dtype)))()
     copy[...] = w
     return copy

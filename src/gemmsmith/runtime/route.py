@@ -14,9 +14,9 @@ from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.devices.base import Device
 from gemmsmith.families import launcher
 from gemmsmith.runtime.catalogue import Catalogue
-from gemmsmith.runtime.layout import Operand
 from gemmsmith.runtime.matching import OUTPUTS, Match
 from gemmsmith.runtime.replay import ALIGNMENT, ANY_ADDRESS, Replayer, Start
+from gemmsmith.runtime.strides import Strided
 
 REMEMBERED_VARIANTS = 64  # of one route: alignments, alphas and betas
 MISALIGNED = ALIGNMENT - 1
@@ -32,12 +32,12 @@ class Arrays(Protocol):
     def signature(self, array: Any) -> Hashable:
         """Everything that `describe` reads, cheaply."""
 
-    def describe(self, name: str, array: Any) -> Operand:
+    def describe(self, name: str, array: Any) -> Strided:
         """Raises InputError for what is not such an array, or lies on another device."""
 
     def data_type(self, native: Any) -> DataType: ...
 
-    def maker(self, operand: Operand) -> Callable[[], Any]:
+    def maker(self, operand: Strided) -> Callable[[], Any]:
         """A function that makes uninitialised arrays of a packed layout."""
 
     def address(self, array: Any) -> int: ...
@@ -73,7 +73,7 @@ class _Variant(NamedTuple):
 class Route:
     """How arrays of given shapes, strides and types are multiplied. They come in the order of `operands`."""
 
-    def __init__(self, owner: Owner, operands: Mapping[str, Operand], found: Match):
+    def __init__(self, owner: Owner, operands: Mapping[str, Strided], found: Match):
         self._owner, self._arrays = owner, owner.arrays
         self.problem, self.call, self.swapped, self.out = found.problem, found.call, found.swapped, found.out
         self.operands = {name: each for name, each in operands.items() if name != "out"} | {"out": found.out}
@@ -153,7 +153,7 @@ class Route:
         call_at = partial(self._call, names, alpha, beta)
         kernel, needed = self._choose(call_at(addresses))
         start = self._owner.replayer.prepare(kernel, call_at, (*addresses, *SCRATCH_ADDRESSES[: needed and 2]))
-        return _Variant(start, self._arrays.maker(Operand((needed + 255,), (1,), DataType.I8)) if needed else None)
+        return _Variant(start, self._arrays.maker(Strided((needed + 255,), (1,), DataType.I8)) if needed else None)
 
     def _choose(self, call: Call) -> tuple[Kernel, int]:
         """The kernel, and the bytes of its workspace."""

@@ -15,10 +15,10 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.runtime.caller import remember
-from gemmsmith.runtime.layout import NeedsCopy
 from gemmsmith.runtime.library import Library
 from gemmsmith.runtime.packing import Packed
 from gemmsmith.runtime.route import Aliased
+from gemmsmith.runtime.strides import NeedsCopy
 from gemmsmith.torch.op import traceable
 from gemmsmith.torch.tensors import tensors_on
 

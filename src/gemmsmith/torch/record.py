@@ -22,7 +22,7 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
 from gemmsmith.formats.workloads.shapes import write_shapes
-from gemmsmith.runtime.layout import Form, NeedsCopy, Operand, forms
+from gemmsmith.runtime.strides import Form, NeedsCopy, Strided, forms
 from gemmsmith.torch.sites import label_of
 from gemmsmith.torch.tensors import data_type, operand_of
 
@@ -113,11 +113,11 @@ def _gemm(operator: str, named: Mapping[str, Any], dest: DataType) -> tuple[Prob
     return problem, Case(form.size, bool(beta), activation, bias_type)
 
 
-def _form(operands: dict[str, Operand]) -> Form:
+def _form(operands: dict[str, Strided]) -> Form:
     try:
         return forms(operands)[0]
     except NeedsCopy as need:
-        return _form(operands | {need.name: Operand.packed(need.shape, operands[need.name].dtype)})
+        return _form(operands | {need.name: Strided.packed(need.shape, operands[need.name].dtype)})
 
 
 @contextmanager

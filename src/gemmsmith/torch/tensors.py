@@ -13,8 +13,8 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.devices.base import Device
 from gemmsmith.devices.gpu import Gpu
 from gemmsmith.runtime.counters import StreamCounters, ThreadCounters
-from gemmsmith.runtime.layout import NeedsCopy, Operand
 from gemmsmith.runtime.route import Route
+from gemmsmith.runtime.strides import NeedsCopy, Strided
 
 address_of = torch.Tensor.data_ptr
 guards: Any = torch._C._dynamo.guards
@@ -30,8 +30,8 @@ def torch_type(dtype: DataType) -> torch.dtype:
     return getattr(torch, dtype.numpy.name)
 
 
-def operand_of(tensor: torch.Tensor) -> Operand:
-    return Operand(tuple(tensor.shape), tensor.stride(), data_type(tensor.dtype), tensor.is_conj())
+def operand_of(tensor: torch.Tensor) -> Strided:
+    return Strided(tuple(tensor.shape), tensor.stride(), data_type(tensor.dtype), tensor.is_conj())
 
 
 class HostTensors:
@@ -60,7 +60,7 @@ class HostTensors:
             type(tensor),
         )
 
-    def describe(self, name: str, tensor: Any) -> Operand:
+    def describe(self, name: str, tensor: Any) -> Strided:
         if not isinstance(tensor, torch.Tensor):
             raise InputError(
                 f"{name} is a {type(tensor).__name__}", "Pass torch tensors for every operand, or numpy arrays."
@@ -76,7 +76,7 @@ class HostTensors:
             raise NeedsCopy(name, tuple(tensor.shape))
         return operand_of(tensor)
 
-    def maker(self, operand: Operand) -> Callable[[], Any]:
+    def maker(self, operand: Strided) -> Callable[[], Any]:
         return partial(self._empty, operand.shape, operand.strides, torch_type(operand.dtype))
 
     @staticmethod

@@ -22,7 +22,7 @@ from gemmsmith.pipeline.planning.step_settings import Finished, Forking, Searchi
 from gemmsmith.pipeline.planning.toolchain import Toolchain
 from gemmsmith.pipeline.planning.workshop import workshop
 from gemmsmith.pipeline.steps.space import Space, read_space
-from gemmsmith.pipeline.store import Packed, read_record
+from gemmsmith.pipeline.store import Measurements, read_record
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.search.ranges.choice import Served
 
@@ -35,7 +35,7 @@ class Generated:
     parts: list[list[str]]  # each solution's sources, by name
     sources: list[Source]  # those that no earlier round wrote, without their text
     device: DeviceInfo | None  # in the first round: of the journal's measurements from earlier runs
-    earlier: Packed
+    earlier: Measurements
 
 
 @dataclass(frozen=True)
@@ -47,24 +47,24 @@ class Compiled:
 @dataclass(frozen=True)
 class Timed:
     device: DeviceInfo | None
-    measurements: Packed
-    ideals: Packed  # for TileAwareSelection
+    measurements: Measurements
+    ideals: Measurements  # for TileAwareSelection
     seconds: float = 0.0  # for which the search used the device
 
 
 @dataclass(frozen=True)
 class Checked:
     solutions: list[Solution]  # those that serve a case, then the fallback
-    rows: Packed
+    rows: Measurements
     gap: float
-    measurements: Packed  # the failures, and the times of the fallback where it took a failed kernel's place
+    measurements: Measurements  # the failures, and the times of the fallback where it took a failed kernel's place
     ranges: list[Served] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Chosen:
     kept: list[Solution]  # in the order of the logic file
-    rows: Packed
+    rows: Measurements
     gap: float  # how far from the smallest the kept set may be
     ranges: list[Served] = field(default_factory=list)
 
@@ -79,7 +79,7 @@ class Chosen:
 class Swept:
     device: DeviceInfo | None
     reasons: list[str]  # for each solution of the logic file: why it gets no model, or nothing
-    measurements: Packed
+    measurements: Measurements
     names: dict[int, str]  # that Tensile's build gave the solutions, by position
 
 

@@ -14,14 +14,14 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Size
 
 
-class Operand(NamedTuple):
+class Strided(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     dtype: DataType
     conj: bool = False
 
     @classmethod
-    def packed(cls, shape: tuple[int, ...], dtype: DataType) -> Operand:
+    def packed(cls, shape: tuple[int, ...], dtype: DataType) -> Strided:
         return cls(shape, tuple([math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape))]), dtype)
 
     @property
@@ -46,22 +46,22 @@ class Operand(NamedTuple):
                 rows *= length
         return pitch or width
 
-    def repacked(self) -> Operand:
+    def repacked(self) -> Strided:
         """A packed layout whose axes lie in the same order."""
         order = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
-        strides = Operand.packed(tuple(self.shape[axis] for axis in order), self.dtype).strides
+        strides = Strided.packed(tuple(self.shape[axis] for axis in order), self.dtype).strides
         return self._replace(strides=tuple(strides[order.index(axis)] for axis in range(len(order))))
 
-    def turned(self) -> Operand:
+    def turned(self) -> Strided:
         """With its last two axes exchanged."""
         shape, strides = self.shape, self.strides
-        return Operand((*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1]), self.dtype, self.conj)
+        return Strided((*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1]), self.dtype, self.conj)
 
     def broadcasts_to(self, shape: tuple[int, ...]) -> bool:
         pairs = zip(self.shape[::-1], shape[::-1], strict=False)
         return len(self.shape) <= len(shape) and all(have in (1, want) for have, want in pairs)
 
-    def with_axis(self, axis: int) -> Operand:
+    def with_axis(self, axis: int) -> Strided:
         shape, strides = self.shape, self.strides
         return self._replace(shape=(*shape[:axis], 1, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:]))
 
@@ -73,9 +73,9 @@ class NeedsCopy(Exception):
         super().__init__(name, shape, by_columns, warning)
         self.name, self.shape, self.by_columns, self.warning = name, shape, by_columns, warning
 
-    def layout(self, dtype: DataType) -> Operand:
-        rows = Operand.packed(self.shape, dtype)
-        return Operand.packed(rows.turned().shape, dtype).turned() if self.by_columns else rows
+    def layout(self, dtype: DataType) -> Strided:
+        rows = Strided.packed(self.shape, dtype)
+        return Strided.packed(rows.turned().shape, dtype).turned() if self.by_columns else rows
 
 
 class Form(NamedTuple):
@@ -116,7 +116,7 @@ class _Stack(NamedTuple):
         return tall if self.step == self.rows * down and tall.turned().leading() else None
 
 
-def result_shape(a: Operand, b: Operand) -> tuple[int, ...]:
+def result_shape(a: Strided, b: Strided) -> tuple[int, ...]:
     if not (a.shape and b.shape) or a.shape[-1] != b.shape[-min(2, len(b.shape))]:
         raise InputError(f"cannot multiply {a.shape} by {b.shape}", "a needs as many columns as b has rows.")
     try:
@@ -126,7 +126,7 @@ def result_shape(a: Operand, b: Operand) -> tuple[int, ...]:
     return (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
 
 
-def forms(operands: Mapping[str, Operand], fold: bool = True) -> list[Form]:
+def forms(operands: Mapping[str, Strided], fold: bool = True) -> list[Form]:
     """Every GEMM that computes `a @ b (+ c)` into `out`, or into a new packed array; row-major results first.
 
     With `fold`, a batch that shares one b becomes a single product, as it does in PyTorch.
@@ -138,14 +138,14 @@ def forms(operands: Mapping[str, Operand], fold: bool = True) -> list[Form]:
     if "out" in operands and operands["out"].shape != shape:
         raise InputError(f"out has the shape {operands['out'].shape}", f"Pass one of shape {shape}.")
     stacks = {}
-    for name, given in ({"out": Operand.packed(shape, a.dtype)} | dict(operands)).items():
+    for name, given in ({"out": Strided.packed(shape, a.dtype)} | dict(operands)).items():
         if name in whole:
             operand = _broadcast(name, given, whole[name])
             operand = operand.with_axis(len(batch)) if len(a.shape) == 1 and name != "b" else operand
             operand = operand.with_axis(len(batch) + 1) if len(b.shape) == 1 and name != "a" else operand
             stack = _stack(_empty(operand) if 0 in shape else operand)
             if stack is None or (name in ("c", "out") and operand.conj) or (name == "out" and _interleaved(stack)):
-                raise NeedsCopy(name, whole[name] if given == Operand.packed(given.shape, given.dtype) else given.shape)
+                raise NeedsCopy(name, whole[name] if given == Strided.packed(given.shape, given.dtype) else given.shape)
             stacks[name] = stack
     if fold and stacks["a"].batch > 1 and not stacks["b"].step:
         tall = {name: stack.folded() for name, stack in stacks.items()} | {"b": stacks["b"]._replace(batch=1)}
@@ -158,7 +158,7 @@ def forms(operands: Mapping[str, Operand], fold: bool = True) -> list[Form]:
     return found
 
 
-def _broadcast(name: str, operand: Operand, shape: tuple[int, ...]) -> Operand:
+def _broadcast(name: str, operand: Strided, shape: tuple[int, ...]) -> Strided:
     missing = len(shape) - len(operand.shape)
     if not operand.broadcasts_to(shape):
         raise InputError(f"{name} has the shape {operand.shape}", f"Pass one that broadcasts to {shape}.")
@@ -166,12 +166,12 @@ def _broadcast(name: str, operand: Operand, shape: tuple[int, ...]) -> Operand:
     return operand._replace(shape=shape, strides=(*[0] * missing, *strides))
 
 
-def _empty(operand: Operand) -> Operand:
+def _empty(operand: Strided) -> Strided:
     """Stands in for an operand of a result with no elements: nothing is read, so its own strides mean nothing."""
-    return Operand.packed(operand.shape[-2:], operand.dtype)
+    return Strided.packed(operand.shape[-2:], operand.dtype)
 
 
-def _stack(operand: Operand) -> _Stack | None:
+def _stack(operand: Strided) -> _Stack | None:
     """None unless the batch has one stride, and each matrix is contiguous along one side."""
     batch, step = 1, 0
     for length, stride in zip(operand.shape[-3::-1], operand.strides[-3::-1], strict=True):
