@@ -20,7 +20,7 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.formats.workloads.workload import Reading, read_workload
 from gemmsmith.pipeline.planning.planner import make_plan, store_plan
 from gemmsmith.pipeline.planning.settings import read_settings
-from gemmsmith.torch import runner
+from gemmsmith.torch import contest, runner
 from gemmsmith.torch.verdicts import JOINED, OURS
 
 FAMILIES = [
@@ -303,6 +303,26 @@ def test_counts_too_slow_to_time_follow_only_a_clear_win(tmp_path, kernel_cache,
     model(torch.randn(900, 16))
     assert max(verdict.tokens for verdict in result.verdicts) <= 128
     assert (result.served, result.calls[runner.SLOWER]) == (kept, not kept)
+
+
+@pytest.mark.parametrize(
+    ("pytorch", "ours", "way"), [(100e-6, 103e-6, OURS), (20e-6, 22e-6, "pytorch"), (1e-3, 1.01e-3, "pytorch")]
+)
+def test_a_gpus_kernel_is_allowed_the_launch_that_it_saves(tmp_path, kernel_cache, monkeypatch, pytorch, ours, way):
+    model = torch.nn.Sequential(torch.nn.Linear(16, 24))
+    write_folder(tmp_path, shapes_in(model), kernel_cache)
+    monkeypatch.setattr(contest, "ON_HOST", contest.ON_GPU)
+    monkeypatch.setattr(contest, "interleave", lambda *_: {"ours": [ours], "pytorch": [pytorch]})
+    ((_, own),) = gemmsmith.optimize(model, tmp_path, TOKENS).sites
+    assert {(verdict.way, round(verdict.seconds[OURS], 9)) for verdict in own.verdicts} == {(way, ours)}
+    assert not gemmsmith.patch(model, gemmsmith.load(tmp_path)).replaced
+
+
+def test_verdicts_from_a_busy_machine_come_with_a_warning(optimized, monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr("gemmsmith.measure.load.Load.share", lambda self: 0.5)
+    optimized(torch.nn.Sequential(torch.nn.Linear(16, 24)))
+    (stored,) = tmp_path.glob("optimize/verdicts-*")
+    assert f"50% of the cores while the layers were timed. Delete {stored}" in caplog.text
 
 
 def test_a_folder_keeps_its_shapes_and_gains_those_it_lacks(optimized, tmp_path, kernel_cache, monkeypatch):

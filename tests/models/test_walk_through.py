@@ -1,10 +1,11 @@
 """docs/models.md as it is written: a real model from the hub, really tuned and timed, on the host."""
 
+import os
 import re
 from functools import partial
 
 import pytest
-from support.commands import ROOT
+from support.commands import ROOT, warm_server
 
 import gemmsmith
 
@@ -24,6 +25,8 @@ def test_a_real_model_gives_the_same_tokens_and_every_call_has_a_verdict(tmp_pat
         pytest.skip(f"the model hub cannot be reached: {type(error).__name__}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(gemmsmith, "optimize", partial(gemmsmith.optimize, budget=3, config={"cache": kernel_cache}))
+    for name, value in warm_server(os.environ.get("PYTHONPATH", "")).items():
+        monkeypatch.setenv(name, value)
     page = {}
     exec(load, page)
     model, unseen = page["model"], [torch.arange(count)[None] + 50 for count in (3, 37)]
@@ -49,6 +52,6 @@ def test_a_real_model_gives_the_same_tokens_and_every_call_has_a_verdict(tmp_pat
     monkeypatch.undo()
     monkeypatch.chdir(tmp_path)
     exec(patch, page)
-    assert len(page["patched"].verdicts) >= 61  # the layers that are tuned alone
+    assert len(page["patched"].verdicts) == layers
     exec(record, page)
     assert "mlp.down_proj" in (tmp_path / "shapes.csv").read_text()

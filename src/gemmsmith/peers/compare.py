@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,8 +11,6 @@ from dataclasses import replace
 from statistics import geometric_mean, median, quantiles
 from typing import Any, NamedTuple
 
-import psutil
-
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import DeviceError, UnsupportedError
 from gemmsmith.core.hardware import floor_seconds
@@ -21,6 +18,7 @@ from gemmsmith.core.measurement import noise_of
 from gemmsmith.core.problem import Shape
 from gemmsmith.families import nominal_call
 from gemmsmith.formats.tensile.problem_keys import problem_name
+from gemmsmith.measure.load import BUSY, Load
 from gemmsmith.peers import host as host_peer
 from gemmsmith.peers import peer_for, stood_in_for
 from gemmsmith.peers.gpu import GpuContest
@@ -30,7 +28,6 @@ Row = dict[str, Any]
 Samples = Mapping[str, list[float]]
 
 COUNTS = 8  # that are drawn from a range of tokens
-BUSY = 0.15  # the share of our cores that other work may take unremarked
 FEWEST_SAMPLES = 3
 FEWEST_CALLS = 16  # that a race makes, each of them well above the roofline
 GRACE = 2.0  # seconds past the deadline, for a race that has begun to take its fewest samples
@@ -76,10 +73,9 @@ def race(
         names = {one: contest.peer_name(one) for one in set(peers)}  # loads each before the clock starts
         deadline = time.monotonic() + seconds
         for done, (shape, own) in enumerate(zip(shapes, peers, strict=True)):
-            started, taken = time.monotonic(), _taken_by_others()
+            started, load = time.monotonic(), Load()
             row = _row(library, shape, own, contest, started + (deadline - started) / (len(shapes) - done), deadline)
-            busy = max(0.0, _taken_by_others() - taken) / (time.monotonic() - started)
-            row["busy"] = busy if arch.backend == "host" and row["ratio"] else None
+            row["busy"] = load.share() if arch.backend == "host" and row["ratio"] else None
             yield row | {"peer": names[own], "stood_in_for": stood_in_for(shape, own)}
 
 
@@ -172,13 +168,6 @@ def _row(library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by
         "roofline": ratio("floor", "ours"),
         "note": "; ".join(notes) or ("" if samples else UNREACHED),
     }
-
-
-def _taken_by_others() -> float:
-    """Seconds so far, for each core that we may run on, that it gave to other processes or to its hypervisor."""
-    cores, times = os.sched_getaffinity(0), psutil.cpu_times(percpu=True)
-    used = sum(one.user + one.nice + one.system + one.steal for core, one in enumerate(times) if core in cores)
-    return (used - time.process_time()) / len(cores)
 
 
 def _geomean(rows: Sequence[Row], key: str) -> float | None:

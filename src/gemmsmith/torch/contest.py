@@ -32,10 +32,14 @@ class Rules(NamedTuple):
     effort: Effort
     margin: float  # a gain below this, or below its own standard error, is a tie, which PyTorch keeps
     cuts: int  # pieces for each doubling of the count: the vendor's time is a staircase of its own within our intervals
+    allowance: float = 0  # seconds of the device's that our kernel may lose, for those of the CPU's that it saves
 
 
-ON_GPU = Rules(Effort(3, 1e-4, math.inf, 0.01), 0.005, 4)
+# A GPU's times leave out the launch, and a model in eager mode mostly waits for launches. On an H100, eager steps
+# with one of the vendor's GEMMs among ours in each block ran at 0.97 of PyTorch's speed, and those with none at 1.10.
+ON_GPU = Rules(Effort(3, 1e-4, math.inf, 0.01), 0.005, 4, 5e-6)
 ON_HOST = Rules(Effort(5, 3e-3, math.inf, 0.08), 0.02, 1)
+MOST_ALLOWED = 0.05  # of a kernel's time
 UNTUNED_MARGIN = 0.03  # outside the tuned counts the kernel may change within a piece
 LONG_CALL, LONG_EFFORT = 0.015, Effort(2, 0, math.inf, math.inf)  # seconds, beyond which few samples are enough
 LONGEST_CALL = 0.1  # once a call takes longer, larger counts are not timed
@@ -133,9 +137,11 @@ class _Contest:
         margin = self.rules.margin if tuned else max(self.rules.margin, UNTUNED_MARGIN)
         ratios = {way: [a / b for a, b in zip(samples[PYTORCH], own, strict=False)] for way, own in samples.items()}
         gains = {way: statistics.median(own) for way, own in ratios.items()}
-        won = [way for way in sides if gains[way] > 1 + max(margin, noise_of(ratios[way]))]
         seconds = {way: statistics.median(samples[PYTORCH]) / gain for way, gain in gains.items()}
-        return verdict._replace(seconds=seconds, ways=tuple(sorted(won, key=seconds.__getitem__)))
+        for way in {OURS, ADDING} & set(gains) if tuned else ():
+            gains[way] /= 1 - min(MOST_ALLOWED, self.rules.allowance / seconds[way])
+        won = [way for way in sides if gains[way] > 1 + max(margin, noise_of(ratios[way]))]
+        return verdict._replace(seconds=seconds, ways=tuple(sorted(won, key=gains.__getitem__, reverse=True)))
 
     def _sides(self, x: Tensor) -> dict[str, Side]:
         runner, own = self._runner, self._site.function

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,12 +14,17 @@ import torch
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import digest
 from gemmsmith.formats.workloads.projections import Span
+from gemmsmith.measure.load import BUSY, Load
 from gemmsmith.runtime.library import Library
 from gemmsmith.torch.contest import Piece, judge, pieces_of, rounds_f32, rules_for, tuned_spans
 from gemmsmith.torch.joining import join, separate, tensors_of
 from gemmsmith.torch.runner import Runner, place_of
 from gemmsmith.torch.sites import Site
 from gemmsmith.torch.verdicts import FOLDER, SpanVerdict, Store
+
+log = logging.getLogger(__name__)
+
+_WAS_BUSY = "other work took %.0f%% of the cores while the layers were timed. Delete %s to time them again."
 
 Judged = Sequence[tuple[Site, Runner]]
 
@@ -28,14 +34,15 @@ class Judge:
 
     def __init__(self, library: Library, out: Path, margin: float = 0, say: Callable[[str], None] = lambda text: None):
         self._library, self._place, self._say = library, place_of(library), say
-        self._rules = rules_for(library)._replace(margin=max(margin, rules_for(library).margin))
+        self._rules = rules_for(library)._replace(margin=margin, allowance=0) if margin else rules_for(library)
+        self._load: Load | None = None
         conditions = {
             "library": json.loads(library.identity)[-1],
             "device": library.info.name,
             "torch": str(torch.__version__),
             "threads": torch.get_num_threads() if library.arch == "host" else 0,
             "rounds_f32": rounds_f32(self._place),
-            "margin": self._rules.margin,
+            "rules": repr(self._rules),
         }
         self.store = Store(out / FOLDER, "verdicts", conditions)
 
@@ -61,6 +68,8 @@ class Judge:
                 (join if runner and runner.gains else separate)(site.layers)
                 if runner:
                     runner.pack(tensors_of(site.layers))
+        if self._load and (share := self._load.share()) > BUSY:
+            log.warning(_WAS_BUSY, 100 * share, self.store.path)
         return [(site, runners[site.names]) for site in sites if site.names in runners], refused
 
     def _runner(self, sites: Sequence[Site], spans: Sequence[Span], model_bytes: int, place: str) -> Runner:
@@ -75,6 +84,7 @@ class Judge:
 
     def _contest(self, sites: Sequence[Site], pieces: Sequence[Piece], model_bytes: int, place: str) -> list[Any]:
         self._say(f"timing {sites[0].label} against PyTorch, {place}")
+        self._load = self._load or (Load() if self._library.arch == "host" else None)
         for site in sites:
             join(site.layers)
         return judge(sites, self._library, self._rules, pieces, model_bytes)

@@ -82,7 +82,8 @@ def library_for(
             together = {(one.problem, one.case, one.first_n): one for one in (*lacking, *shapes)}
             write_shapes(out / FOLDER / "shapes.csv", together.values())
             say(f"tuning {len(lacking)} shapes for {arch} in {out}, which is done once and takes minutes")
-            _tune(out, kept | {"arch": arch} | ({} if arch == "host" else {"device": ordinal}) | dict(config))
+            device = {} if arch == "host" else {"device": ordinal}
+            _tune(out, {**kept, "arch": arch, "race": False, **device, **config})
         return load(out, arch, ordinal), len(lacking)
 
 
@@ -126,14 +127,14 @@ def _earlier(tree: OutputTree, arch: str, has_library: bool) -> tuple[list[Shape
 
 
 def _tune(out: Path, config: Mapping[str, Any]) -> None:
-    """Its output goes to this process's stderr, by a pipe where that is no terminal, as in a notebook."""
+    """Its progress goes to this process's stderr, by a pipe where that is no terminal, as in a notebook."""
     command = [sys.executable, "-m", "gemmsmith", "tune", str(out / FOLDER / "shapes.csv"), str(out), "--config"]
     command += [f"{key}={str(value) if isinstance(value, Path) else value!r}" for key, value in config.items()]
     shown = sys.stderr.fileno() if sys.stderr.isatty() else subprocess.PIPE
     environment = os.environ | {"GEMMSMITH_PARENT": str(os.getpid())}
-    options: dict[str, Any] = {"stdout": shown, "stderr": subprocess.STDOUT, "errors": "replace", "env": environment}
+    options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": shown, "errors": "replace", "env": environment}
     with subprocess.Popen(command, **options) as process:
-        for line in process.stdout or ():
+        for line in process.stderr or ():
             print(line, end="", file=sys.stderr, flush=True)
     if process.returncode:
         cause = f"tuning stopped with the status {process.returncode}, for the reason above, and the model is unchanged"

@@ -39,7 +39,7 @@ class Store:
 
     def __init__(self, folder: Path | None, kind: str, conditions: Mapping[str, Any]):
         self._conditions = {"version": VERSION, **conditions}
-        self._path = folder and folder / f"{kind}-{digest(json.dumps(self._conditions))[:12]}.json"
+        self.path = folder and folder / f"{kind}-{digest(json.dumps(self._conditions))[:12]}.json"
         self._entries = self._read()
 
     def get(self, key: str, find: Callable[[], Any]) -> Any:
@@ -51,23 +51,23 @@ class Store:
         return self._entries[key]
 
     def _read(self) -> dict[str, Any]:
-        if self._path is None or not self._path.exists():
+        if self.path is None or not self.path.exists():
             return {}
         try:
-            record = json.loads(self._path.read_bytes())
+            record = json.loads(self.path.read_bytes())
             if record["checksum"] == digest(json.dumps(record["entries"])):
                 return record["entries"]
         except (ValueError, TypeError, KeyError):
             pass
-        log.warning("%s is damaged, so what it held is worked out again", self._path)
+        log.warning("%s is damaged, so what it held is worked out again", self.path)
         return {}
 
     def _write(self) -> None:
-        if self._path is None:
+        if self.path is None:
             return
         record = {**self._conditions, "checksum": digest(json.dumps(self._entries)), "entries": self._entries}
         try:
-            write_atomically(self._path, json.dumps(record))
+            write_atomically(self.path, json.dumps(record))
         except OSError as error:
-            log.warning("%s cannot be written (%s), so the next start repeats this work", self._path, error.strerror)
-            self._path = None
+            log.warning("%s cannot be written (%s), so the next start repeats this work", self.path, error.strerror)
+            self.path = None

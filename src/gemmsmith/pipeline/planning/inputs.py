@@ -159,7 +159,8 @@ def _add_shapes(chains: dict[ProblemType, Chain], path: Path, arch: Arch, settin
     if sum(refused.values()) == len(shapes):
         raise UnsupportedError(next(iter(refused)), "Name another target with --arch.", path)
     notices = [f"{path}: NOT TUNED, {count} of {len(shapes)} shapes: {reason}" for reason, count in refused.items()]
-    return [understood, *notices] if understood else notices
+    recorded = all(shape.source for shape in shapes)  # by gemmsmith itself, so nobody need check how it is read
+    return [understood, *notices] if understood and not recorded else notices
 
 
 def _refusal(problem: ProblemType, arch: Arch, settings: Settings) -> str | None:
