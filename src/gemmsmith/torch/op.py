@@ -27,7 +27,7 @@ def _result_type(library: Library, a: Tensor, b: Tensor) -> torch.dtype:
     return torch_type(min(problems, key=dest_preference).dest) if problems else a.dtype
 
 
-@torch.library.custom_op("gemmsmith::matmul", mutates_args=(), tags=(torch.Tag.needs_fixed_stride_order,))
+@torch.library.custom_op("gemmsmith::matmul", mutates_args=())  # no tags: PyTorch 2.6 takes none
 def matmul(
     a: Tensor,
     b: Tensor,
