@@ -1,6 +1,6 @@
 """Linear layers alone, with packed weights: ours against PyTorch's oneDNN and MKL, and against ONNX Runtime.
 
-python benchmarks/cpu_layers.py OUT [--dtypes f32,bf16]       # under `taskset` for fewer threads
+python benchmarks/cpu_layers.py OUT [--dtypes f32,bf16] [--threads 8 1]
 
 It tunes the layers of three models for a range of tokens, and then draws the counts that it times. Calls take turns on
 copies of the weight that fill the last cache twice, as a model's layers do. Ratios are the peer's time over ours.
@@ -126,32 +126,35 @@ def tune(out: Path, dtypes: list[str], layers: list[tuple[int, int]], budget: fl
     return gemmsmith.load(out, "host")
 
 
+def report(library: Library, layers: list[tuple[int, int]], dtype: str, rounds: int) -> None:
+    rows = []
+    for (m, k), n in ((layer, random.randint(*band)) for layer in layers for band in BANDS):
+        seconds = race(library, m, k, n, DTYPES[dtype], rounds)
+        own = seconds.pop("ours")
+        ratios = {peer: theirs / own for peer, theirs in seconds.items()}
+        rows.append({dtype: f"{m} x {k}", "tokens": n, "ours (us)": own * 1e6} | ratios)
+    for title, summary in ("geomean", geometric_mean), ("least", min):
+        rows.append({dtype: title} | {peer: summary(row[peer] for row in rows if "tokens" in row) for peer in ratios})
+    print(tabulate(rows, "keys", "github", ".2f"), flush=True)
+
+
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--dtypes", default="f32,bf16", help=f"of {', '.join(DTYPES)}")
     parser.add_argument("--budget", type=float, default=60, help="seconds of timing for the search")
+    parser.add_argument("--threads", type=int, nargs="+", help="to time on; tuning uses all of the CPU affinity")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--every", type=int, default=1, help="takes every so many of the layers")
     arguments = parser.parse_args()
     dtypes, layers = arguments.dtypes.split(","), [one for own in LAYERS.values() for one in own][:: arguments.every]
     library = tune(arguments.out, dtypes, layers, arguments.budget)
-    torch.set_num_threads(library.info.compute_units)
-    print(f"{library.info.name}, {library.info.isa}, {torch.get_num_threads()} threads, torch {torch.__version__}")
-    for dtype in dtypes:
-        rows = []
-        for (m, k), n in ((layer, random.randint(*band)) for layer in layers for band in BANDS):
-            seconds = race(library, m, k, n, DTYPES[dtype], arguments.rounds)
-            own = seconds.pop("ours")
-            rows.append(
-                {dtype: f"{m} x {k}", "tokens": n, "ours (us)": own * 1e6} | {a: b / own for a, b in seconds.items()}
-            )
-        for title, summary in ("geomean", geometric_mean), ("least", min):
-            rows.append(
-                {dtype: title} | {peer: summary(row[peer] for row in rows if "tokens" in row) for peer in seconds}
-            )
-        print(tabulate(rows, "keys", "github", ".2f"), flush=True)
+    for threads in arguments.threads or [library.info.compute_units]:
+        torch.set_num_threads(threads)
+        print(f"{library.info.name}, {library.info.isa}, {threads} threads, torch {torch.__version__}")
+        for dtype in dtypes:
+            report(library, layers, dtype, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ INLINE vector within(vector x, real low, real high) {
 #endif
 }
 
+/* With AVX-512, gcc widens a comparison by an instruction that waits for an earlier, unrelated result. */
+INLINE wholes negative(vector x) { return (wholes)x >> (8 * REAL_BYTES - 1); }
+
 INLINE vector magnitude(vector x) { return (vector)((wholes)x & ~(wholes)splat(-0.0)); }
 
 /* exp(x) for x <= 0, as *power * (1 + result): the first a power of two, the second a Taylor series. */
@@ -81,7 +84,7 @@ INLINE vector gelu(vector x) { return logistic(x, 1.5957691216057308, x + (real)
 
 INLINE vector gelu_erf(vector x) {
     const vector tail = normal_tail(x);
-    return x * choose(x < 0, tail, 1 - tail);
+    return x * choose(negative(x), tail, 1 - tail);
 }
 
 INLINE vector activate(vector x, long function, real p, real q) {
@@ -91,7 +94,7 @@ INLINE vector activate(vector x, long function, real p, real q) {
     case GEMMSMITH_GELU: return gelu(x);
     case GEMMSMITH_GELUSCALING: return p * gelu(x);
     case GEMMSMITH_LEAKYRELU: return choose(x > 0, x, p * x);
-    case GEMMSMITH_RELU: return choose(x < 0, splat(0), x);
+    case GEMMSMITH_RELU: return within(x, 0, __builtin_inf());
     case GEMMSMITH_SIGMOID: return logistic(splat(1), 1, x);
     case GEMMSMITH_TANH: return q * hyperbolic_tangent(p * x);
     case GEMMSMITH_SWISH: return logistic(x, p, x);

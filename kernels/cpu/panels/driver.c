@@ -19,6 +19,7 @@
 #define MOST_FACTORS (1L << 21) /* of B that a thread keeps; beyond that it prepares one block along K at a time */
 #define ITEMS_A_THREAD 3       /* the fewest that balance well */
 #define MOST_ITEM_PANELS 32
+#define FEW_COLUMNS 24         /* up to which reading A is the work, so threads divide it finely and not the columns */
 #define NEIGHBOURS 3
 #define NEAR_BYTES 2048        /* how far a panel is prefetched ahead of its use, without LookAhead */
 
@@ -50,15 +51,16 @@ typedef struct {
 typedef struct {
     long block, entry; /* the block of columns counts through the batch */
     range panels, columns;
+    int final;                 /* another thread takes the next */
     long tiles, least, longer; /* the first `longer` tiles have one more than the `least` columns, or matrix registers */
 } item;
 
-INLINE item item_at(const job *j, long index) {
+INLINE item item_at(const job *j, long index, int final) {
     const long block = index / j->row_items, first = index % j->row_items * j->item_panels;
     const range columns = part_of(j->call->n, j->kernel->side, j->column_items, block % j->column_items);
     const long count = columns.to - columns.from, units = ceil_div(count, j->kernel->side), tiles = ceil_div(count, j->kernel->columns);
     const range panels = {first, MIN(first + j->item_panels, j->panels)};
-    return (item){block, block / j->column_items, panels, columns, tiles, units / tiles, units % tiles};
+    return (item){block, block / j->column_items, panels, columns, final, tiles, units / tiles, units % tiles};
 }
 
 INLINE range tile_columns(const job *j, const item *it, long index) {
@@ -96,6 +98,7 @@ INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range pa
         t->a_stride = j->depth * WIDTH, t->a = packed + panels.from * t->a_stride + depth.from * WIDTH;
         t->ahead = (const char *)(packed + next * t->a_stride + next_word * WIDTH);
         if (it->tiles == 1 && !j->plan->look_ahead) t->ahead = (const char *)t->a + NEAR_BYTES;
+        else if (it->final && down && panels.to == it->panels.to) t->ahead = (const char *)t->a, t->ahead_step = 0;
         return;
     }
     const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
@@ -211,7 +214,7 @@ static void work(void *argument, int thread) {
         const long owner = (thread + turn) % j->threads;
         const range share = part_of(j->items, 1, j->threads, owner);
         for (long index; (index = share.from + j->counters[owner].next++) < share.to;) {
-            const item it = item_at(j, index);
+            const item it = item_at(j, index, index + 1 == share.to);
             if (j->dots) dot_item(j, &it);
             else multiply_item(j, &own, &it);
         }
@@ -234,12 +237,14 @@ static void divide(job *j) {
 
     j->group = kernel->panels;
     while (j->group < kernel->most_panels && 2 * j->group * n <= kernel->panels * kernel->columns) j->group *= 2;
-    while (j->group > MAX(2, kernel->panels) && batch * j->panels < j->group * j->threads * ITEMS_A_THREAD) j->group /= 2;
-    const long unit = MAX(2, j->group), wanted = j->threads > 1 ? j->threads * ITEMS_A_THREAD : 1;
+    const long wanted = j->threads > 1 ? j->threads * ITEMS_A_THREAD : 1, fewest = GATED || j->dots ? 2 : 1;
+    while (j->group > fewest && batch * j->panels < j->group * wanted && (j->group > kernel->panels || n <= FEW_COLUMNS)) j->group /= 2;
+    const long unit = MAX(fewest, j->group);
 
     j->column_items = ceil_div(n, MAX(plan->block_n, kernel->columns));
-    if (plan->thread_split == 2 && batch < j->threads) j->column_items = round_up(j->column_items, j->threads);
-    j->column_items = MIN(MAX(j->column_items, ceil_div(wanted, batch * ceil_div(j->panels, unit))), tiles);
+    if (plan->thread_split == 2 && batch < j->threads && n >= j->threads * 2 * FEW_COLUMNS)
+        j->column_items = round_up(j->column_items, j->threads);
+    j->column_items = MIN(MAX(j->column_items, ceil_div(n <= FEW_COLUMNS ? j->threads : wanted, batch * ceil_div(j->panels, unit))), tiles);
     j->block_columns = MIN(n, ceil_div(ceil_div(n, kernel->side), j->column_items) * kernel->side);
 
     const long most = MAX(plan->block_k / PER_WORD, CHUNK);

@@ -14,9 +14,8 @@ INLINE vector scale_and_add(vector factor, vector value, vector addend) {
 }
 
 static __attribute__((noinline, unused)) vector activate_integers(vector value, long function, real p, real q) {
-    const wholes negative = (wholes)value < 0;
-    if (function == GEMMSMITH_RELU) return choose(negative, splat(0), value);
-    if (function == GEMMSMITH_ABS) return choose(negative, (vector)-(words)value, value);
+    if (function == GEMMSMITH_RELU) return choose(negative(value), splat(0), value);
+    if (function == GEMMSMITH_ABS) return choose(negative(value), (vector)-(words)value, value);
     const vector result = activate(to_reals(value), function, p, q);
     wholes rounded = {0};
     for (int i = 0; i < LANES; i++) rounded[i] = __builtin_lrintf(MAX(-0x1p31f, MIN(0x1.fffffep30f, result[i])));
@@ -76,7 +75,12 @@ INLINE void finish_rows(const gemmsmith_call *call, const target *t, const long 
 
 /* The sums of a gated layer's second factor lie `up` further on. */
 static void finish(const gemmsmith_call *call, const target *t, range columns, const vector *sums, long up) {
-    if (t->rows < WIDTH) finish_rows(call, t, t->rows, columns, sums, up, call->activation);
-    else if (call->activation) finish_rows(call, t, WIDTH, columns, sums, up, call->activation);
-    else finish_rows(call, t, WIDTH, columns, sums, up, GEMMSMITH_NONE);
+#define FINISH(rows, activation) finish_rows(call, t, rows, columns, sums, up, activation)
+    const long activation = t->rows < WIDTH ? -1 : call->activation;
+    if (activation == GEMMSMITH_NONE) FINISH(WIDTH, GEMMSMITH_NONE); /* what models use has a loop of its own */
+    else if (activation == GEMMSMITH_RELU) FINISH(WIDTH, GEMMSMITH_RELU);
+    else if (activation == GEMMSMITH_GELU) FINISH(WIDTH, GEMMSMITH_GELU);
+    else if (activation == GEMMSMITH_GELU_ERF) FINISH(WIDTH, GEMMSMITH_GELU_ERF);
+    else if (activation == GEMMSMITH_SWISH) FINISH(WIDTH, GEMMSMITH_SWISH);
+    else FINISH(t->rows, call->activation);
 }

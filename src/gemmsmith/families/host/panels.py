@@ -35,8 +35,8 @@ def tiles(isa: str) -> list[tuple[int, int, int]]:
 
 
 def smaller_tiles(panels: int, columns: int) -> list[tuple[int, int]]:
-    """All that the driver may ask for: fewer columns, and more panels as far as the registers allow."""
-    return [(p, c) for p in (1, 2, MOST_PANELS) for c in range(1, columns + 1) if panels <= p <= panels * columns // c]
+    """All that the driver may ask for: fewer columns, and any panels as far as the registers allow."""
+    return [(p, c) for p in (1, 2, MOST_PANELS) for c in range(1, columns + 1) if p <= panels * columns // c]
 
 
 def solution_of(problem: ProblemType, isa: str, tile: tuple[int, int, int], block: tuple[int, int, int]) -> Solution:
