@@ -318,6 +318,16 @@ def test_a_gpus_kernel_is_allowed_the_launch_that_it_saves(tmp_path, kernel_cach
     assert not gemmsmith.patch(model, gemmsmith.load(tmp_path)).replaced
 
 
+@pytest.mark.parametrize(("ours", "way"), [(24e-6, OURS), (26e-6, JOINED)])
+def test_so_it_is_against_one_gemm_of_the_vendors(tmp_path, kernel_cache, monkeypatch, ours, way):
+    model, x = Block(lambda self, x: self.a(x) - self.b(x)), torch.randn(3, 16)
+    write_folder(tmp_path, shapes_in(model, x), kernel_cache)
+    monkeypatch.setattr(contest, "ON_HOST", contest.ON_GPU)
+    monkeypatch.setattr(contest, "interleave", lambda *_: {OURS: [ours], JOINED: [20e-6], "pytorch": [40e-6]})
+    ((_, own),) = gemmsmith.optimize(model, tmp_path, TOKENS, example=x).sites
+    assert {verdict.way for verdict in own.verdicts} == {way}
+
+
 def test_verdicts_from_a_busy_machine_come_with_a_warning(optimized, monkeypatch, caplog, tmp_path):
     monkeypatch.setattr("gemmsmith.measure.load.Load.share", lambda self: 0.5)
     optimized(torch.nn.Sequential(torch.nn.Linear(16, 24)))

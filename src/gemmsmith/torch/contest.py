@@ -141,7 +141,8 @@ class _Contest:
         for way in {OURS, ADDING} & set(gains) if tuned else ():
             gains[way] /= 1 - min(MOST_ALLOWED, self.rules.allowance / seconds[way])
         won = [way for way in sides if gains[way] > 1 + max(margin, noise_of(ratios[way]))]
-        return verdict._replace(seconds=seconds, ways=tuple(sorted(won, key=gains.__getitem__, reverse=True)))
+        won.sort(key=lambda way: seconds[way] + self.rules.allowance * (way == JOINED))
+        return verdict._replace(seconds=seconds, ways=tuple(won))
 
     def _sides(self, x: Tensor) -> dict[str, Side]:
         runner, own = self._runner, self._site.function

@@ -63,7 +63,7 @@ class Judge:
                 runner = None
                 refused |= {name: error.cause for site in own for name in site.names}
             else:
-                runners |= {site.names: runner for site in own}
+                runners |= dict.fromkeys((site.names for site in own), runner)
             for site in own:
                 (join if runner and runner.gains else separate)(site.layers)
                 if runner:

@@ -198,7 +198,7 @@ class Runner:
             return _CHANGED
         if not (verdict := self._verdict(x.numel() // k)):
             return Step(NO_VERDICT)
-        way = next((way for way in verdict.ways if way != ADDING), PYTORCH)
+        way = OURS if verdict.way == ADDING else verdict.way  # with no residual at hand, the kernel is the same
         try:
             ours = self.prepared(x, tensors) if way == OURS else None
             residual = x.new_empty((*x.shape[:-1], self.widths[0])) if verdict.way == ADDING else None
