@@ -66,6 +66,15 @@ def test_every_layer_is_served_and_the_config_asks_for_the_same_shapes(optimized
     assert len(str(result).splitlines()) <= 12
 
 
+def test_bf16_is_served_and_is_no_less_exact_than_pytorchs(optimized):
+    model = tiny("qwen2").bfloat16()
+    original, result = optimized(model)
+    exact = copy.deepcopy(original).double()(ids(4, 9)).logits
+    ours, theirs = (float((each(ids(4, 9)).logits - exact).norm()) for each in (model, original))
+    assert ours < 1.1 * theirs
+    assert (result.served, result.declined) == (15, 0)
+
+
 def test_a_decoder_layer_is_four_kernels(optimized):
     model = tiny("llama")
     optimized(model)
@@ -92,7 +101,7 @@ def test_a_second_start_times_nothing_and_undo_leaves_no_trace(optimized, tmp_pa
     model = tiny("qwen3")
     original, first = optimized(model)
     races = rig(monkeypatch)
-    monkeypatch.setattr("gemmsmith.torch.discovery.try_fusions", None)
+    monkeypatch.setattr("gemmsmith.torch.discovery.model.try_fusions", None)
     second = gemmsmith.optimize(model, tmp_path, TOKENS)
     assert (races, second.verdicts, second.tuned, second.unfused) == ([], first.verdicts, 0, {})
     second.undo()

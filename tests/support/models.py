@@ -14,7 +14,7 @@ from gemmsmith.families.cache import build
 from gemmsmith.formats.own.library import Table, write_library
 from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.workloads.projections import shapes_of, spans_of
-from gemmsmith.torch.discovery import discover
+from gemmsmith.torch.discovery.model import discover
 from gemmsmith.torch.sites import single_sites
 from gemmsmith.torch.verdicts import ADDING, OURS
 

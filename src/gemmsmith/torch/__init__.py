@@ -1,1 +1,1 @@
-"""Everything that needs PyTorch: tensors, custom ops, `record` and `patch`."""
+"""Everything that needs PyTorch: tensors, custom ops, `record`, `patch` and `optimize`."""

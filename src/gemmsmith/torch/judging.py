@@ -60,14 +60,14 @@ class Judge:
             try:
                 runner = self._runner(own, spans(own[0]), model_bytes, f"{number} of {len(kinds)}")
             except InputError as error:
-                runner = None
-                refused |= {name: error.cause for site in own for name in site.names}
-            else:
-                runners |= dict.fromkeys((site.names for site in own), runner)
+                for site in own:
+                    refused |= dict.fromkeys(site.names, error.cause)
+                    separate(site.layers)
+                continue
             for site in own:
-                (join if runner and runner.gains else separate)(site.layers)
-                if runner:
-                    runner.pack(tensors_of(site.layers))
+                runners[site.names] = runner
+                (join if runner.gains else separate)(site.layers)
+                runner.pack(tensors_of(site.layers))
         if self._load and (share := self._load.share()) > BUSY:
             log.warning(_WAS_BUSY, 100 * share, self.store.path)
         return [(site, runners[site.names]) for site in sites if site.names in runners], refused

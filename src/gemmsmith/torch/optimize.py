@@ -22,12 +22,12 @@ from gemmsmith.core.measurement import noise_of
 from gemmsmith.formats.workloads.projections import DEFAULT_TOKENS, Span, spans_of, spelt
 from gemmsmith.measure.timing import Effort, interleave
 from gemmsmith.torch.contest import covers
-from gemmsmith.torch.discovery import discover
+from gemmsmith.torch.discovery.model import discover
+from gemmsmith.torch.discovery.trial import Run, evaluating, example_run, text_model, text_run
 from gemmsmith.torch.judging import Judge, Judged
 from gemmsmith.torch.runner import OUTCOMES, Runner
 from gemmsmith.torch.sites import Site, install, release_all, restore, single_sites
 from gemmsmith.torch.summary import Gain, Optimized
-from gemmsmith.torch.trial import Run, evaluating, example_run, text_model, text_run
 from gemmsmith.torch.tuning import arch_of, library_for, require_computable
 from gemmsmith.torch.verdicts import FOLDER
 

@@ -14,9 +14,17 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from gemmsmith.core.files import digest
-from gemmsmith.torch.activations import activated_site
+from gemmsmith.torch.discovery.activations import activated_site
+from gemmsmith.torch.discovery.trial import (
+    evaluating,
+    example_run,
+    mismatch,
+    sites_from,
+    text_model,
+    text_run,
+    try_fusions,
+)
 from gemmsmith.torch.sites import Site
-from gemmsmith.torch.trial import evaluating, example_run, mismatch, sites_from, text_model, text_run, try_fusions
 from gemmsmith.torch.verdicts import Store
 
 NO_EXAMPLE = "layers that share an input, and residuals, are found by running the model: pass example=its_input"
