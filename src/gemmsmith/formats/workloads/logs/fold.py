@@ -74,7 +74,7 @@ def fold_log(path: Path, key_of: Callable[[str, Fields], Key]) -> dict[Key, Tall
             skipped.add(line, found[0], str(found[1]))
     if not tallies and not skipped:
         require_text(path)
-        remedy = "Log with HIPBLASLT_LOG_MASK=32, ROCBLAS_LAYER=2, CUBLASLT_LOG_MASK=2 or another way in docs/logs.md."
+        remedy = "Log with HIPBLASLT_LOG_MASK=32, ROCBLAS_LAYER=2, CUBLASLT_LOG_MASK=2, or as docs/inputs.md says."
         raise InputError("no GEMM was found", remedy, path)
     skipped.report(usable=bool(tallies))
     return _without_echoes(tallies)
