@@ -16,6 +16,7 @@ from tabulate import tabulate
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import ToolchainError
+from gemmsmith.core.solution import Solution
 from gemmsmith.families import family
 from gemmsmith.families.base import Source, Target
 from gemmsmith.families.cache import KernelCache
@@ -28,15 +29,16 @@ from gemmsmith.pipeline.steps.fork import new_space
 from gemmsmith.pipeline.steps.task import SEARCH_SHARE, make_task
 from gemmsmith.search.cost import CostModel
 from gemmsmith.search.ranges.proposal import kernel_allowance
+from gemmsmith.search.ranges.proposal import propose as propose_for_ranges
 from gemmsmith.search.ranges.rounds import range_seconds
-from gemmsmith.search.rounds import estimate, slices
+from gemmsmith.search.rounds import estimate, propose, slices
 from gemmsmith.search.task import Task
 
 COLUMNS = ("logic file", "search", "times", "sizes", "candidates", "kernels", "tries", "compile s", "device s")
 MOST_FORKED = 20_000  # candidates that are forked and ranked; a larger chain is only counted
-SAMPLES = 3  # compilations that are timed for each family and architecture
+SAMPLES = 4  # compilations that are timed for each family and architecture
 JOBS_A_RUN, JOBS_A_CHAIN, JOBS_A_ROUND = 6, 6, 3
-RANKINGS_A_ROUND = 3  # a round's proposal and search, as multiples of the time that the estimate itself takes
+RANKINGS_A_ROUND = 2  # a round's proposal and search, as multiples of the time that the estimate itself takes
 SWEEP_SECONDS = 4.0  # with the checks at edge sizes, where there is no budget
 RACE_SECONDS = 2.0  # for each shape, likewise
 
@@ -54,7 +56,7 @@ class Cost(NamedTuple):
 
 def estimate_text(plan: Plan, chains: Mapping[str, Chain]) -> str:
     """Empty if no search is due."""
-    compilers, rows, costs = _Compilers(plan.cache), [], {}
+    compilers, rows, costs = _Compilers(plan.cache, min(plan.cores, SAMPLES)), [], {}
     for stem in (stem for stem in plan.chains if not plan.settings.logic and not _current(plan, stem)):
         settings = settings_for(Searching, plan, stem, chains[stem])
         costs[stem] = _cost(plan, settings, chains[stem], compilers)
@@ -87,14 +89,21 @@ def _cost(plan: Plan, settings: Searching, chain: Chain, compilers: _Compilers) 
     space = new_space(settings, Toolchain(target, {name: {} for name in wanted_families(arch, config.families)}, info))
     task = make_task(settings, space, info)
     kernels, tries, device = estimate(task)
+    favourites = [] if task.exhaustive or chain.external else _favourites(task)
     ranking = time.monotonic() - started
-    codes = dict(zip(space.codes, space.solutions, strict=True))
+    codes = {task.code(one): one for one in (*favourites, *space.solutions) if task.code(one)}
     kernels = min(kernels * bool(task.counts) + kernel_allowance(task) * bool(task.ranges), len(codes))
     if chain.external:  # its program takes a minute to start, so no sample is built
         return Cost(len(space.solutions), kernels, tries, None, device, ranking)
     sources = [family(one.family).source.generate(task.problem, one, target) for one in codes.values()]
+    compiling = compilers.seconds(target, sources, kernels, len(set(map(task.code, favourites))) or len(codes))
     device = 0.0 if task.modelled else _device_seconds(task, device, settings.share) / settings.parts
-    return Cost(len(space.solutions), kernels, tries, compilers.seconds(target, sources, kernels), device, ranking)
+    return Cost(len(space.solutions), kernels, tries, compiling, device, ranking)
+
+
+def _favourites(task: Task) -> list[Solution]:
+    """What the first round will build. These are larger, and slower to compile, than the space's average."""
+    return propose(task, [], 0) if task.counts else propose_for_ranges(task, [], 0, [])
 
 
 def _device_seconds(task: Task, search: float, share: float | None) -> float:
@@ -125,29 +134,34 @@ def _wall_seconds(plan: Plan, costs: Mapping[str, Cost], shapes: int) -> float:
 class _Compilers:
     """What a compilation takes here, from a few into a scratch folder."""
 
-    def __init__(self, cache: Path):
-        self._cache, self._each = cache, dict[tuple[Target, str], float]()
+    def __init__(self, cache: Path, workers: int):
+        self._cache, self._workers, self._each = cache, workers, dict[tuple[Target, str], float]()
 
-    def seconds(self, target: Target, kernels: Sequence[Sequence[Source]], wanted: int) -> float | None:
-        """For so many of these kernels and the sources that they share, less what the cache holds."""
+    def seconds(self, target: Target, kernels: Sequence[Sequence[Source]], wanted: int, typical: int) -> float | None:
+        """For so many of these kernels and the sources that they share, less what the cache holds.
+
+        The first `typical` of them stand for the rest.
+        """
         cache, mains = KernelCache(self._cache, target), [own[0] for own in kernels]
         try:
-            missing = [source for source in mains if cache.lookup(source) is None]
-            shared = [one for one in {one for own in kernels for one in own[1:]} if cache.lookup(one) is None]
+            cached = sum(cache.lookup(source) is not None for source in mains)
+            shared = sum(cache.lookup(one) is None for one in {one for own in kernels for one in own[1:]})
         except ToolchainError:
             return None
-        if not (count := max(0, wanted - len(mains) + len(missing))):
+        if wanted <= cached:
             return 0.0
-        for name in {source.family for source in missing}:
+        for name in {source.family for source in mains[:typical]}:
             if (target, name) not in self._each:
-                self._each[target, name] = _sampled(target, [one for one in missing if one.family == name])
-        return (count + len(shared)) * mean(self._each[target, source.family] for source in missing)
+                self._each[target, name] = self._sampled(target, [one for one in mains[:typical] if one.family == name])
+        return (wanted - cached + shared) * mean(self._each[target, source.family] for source in mains[:typical])
 
-
-def _sampled(target: Target, sources: Sequence[Source]) -> float:
-    samples = list(dict.fromkeys(sources[len(sources) * (2 * at + 1) // (2 * SAMPLES)] for at in range(SAMPLES)))
-    with tempfile.TemporaryDirectory() as scratch:
-        return _seconds(lambda: KernelCache(Path(scratch), target).compile_all(samples, 1)) / len(samples)
+    def _sampled(self, target: Target, sources: Sequence[Source]) -> float:
+        """They run side by side, so that cores which other work is using do not count."""
+        samples = {sources[len(sources) * (2 * at + 1) // (2 * SAMPLES)] for at in range(SAMPLES)}
+        workers = min(self._workers, len(samples))
+        with tempfile.TemporaryDirectory() as scratch:
+            seconds = _seconds(lambda: KernelCache(Path(scratch), target).compile_all(samples, workers))
+        return seconds * workers / len(samples)
 
 
 def _seconds(work: Callable[[], object]) -> float:
