@@ -103,7 +103,7 @@ def traceable(
         raise UnsupportedError(cause, "Call matmul outside the compiled region, under torch.no_grad().")
     scales = []
     for scale in (scale_a, scale_b):
-        alpha, scale = (alpha * scale, None) if isinstance(scale, int | float) else (alpha, scale)
+        alpha, scale = (alpha * scale, None) if isinstance(scale, (int, float)) else (alpha, scale)
         scales.append(scale)
     c = (out if c is None else c) if beta else None
     for typed in (c, out):
