@@ -2,7 +2,7 @@
 
     python benchmarks/cost_model.py [--measured FOLDER] [--fit] [--journal FILE]
 
-Our own tables are fitted on their probe sizes, and the CUDA family also on every timing of one search over ranges of
+Our own tables are fitted on their probe sizes, and the CUDA family also on the timings of one search over ranges of
 tokens, which `--journal` takes from a run's journal. FOLDER holds AMD's published winners, which are fitted on every
 other (m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
 """

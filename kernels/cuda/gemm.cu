@@ -9,12 +9,31 @@
 
 // One operand's part of a stage: SLABS slabs, each EXTENT rows or columns by 128 bytes of K. In a cluster, each
 // workgroup loads half of a SHARED operand for both. Halves are whole groups of 8 lines, so two may meet in one.
+//
+// The copy engine takes longer to fill a line with zeros than to load it. So a box that crosses the operand's end is
+// loaded through a shorter one, the `tail`, and a box beyond the end not at all. The lines that this leaves stale only
+// make results that lie outside D.
 template <int EXTENT, bool K_MAJOR, bool SHARED, bool PAIRED>
 struct Operand {
   static constexpr int BOXES = K_MAJOR ? 1 : (EXTENT + 63) / 64;
   static constexpr int BOX_BYTES = K_MAJOR ? EXTENT * 128 : 8192, SLAB_BYTES = BOXES * BOX_BYTES;
   static constexpr int BYTES = SLABS * SLAB_BYTES, SECOND_HALF = EXTENT / 16 * 8;
-  static constexpr int ARRIVING_BYTES = BYTES + (SHARED && K_MAJOR ? SLABS * (EXTENT % 16) * 128 : 0);
+  static constexpr int HEIGHT = SHARED ? EXTENT - SECOND_HALF : EXTENT;
+
+  // How one tile is loaded: this workgroup's map, or null for nothing, and what arrives from both in each step.
+  struct Loads {
+    const TensorMap* map;
+    u32 bytes;
+  };
+
+  // `left` counts the operand's lines from the tile's first, and `tail_lines` those of the tail's box.
+  INLINE static Loads loads(const TensorMap& map, const TensorMap& tail, int left, int tail_lines) {
+    if (!K_MAJOR) return {&map, BYTES};
+    const auto lines = [&](int rest) { return PAIRED ? HEIGHT : rest <= 0 ? 0 : rest == tail_lines ? rest : HEIGHT; };
+    const int first = lines(left), second = SHARED ? lines(left - SECOND_HALF) : 0;
+    const int own = SHARED && cluster_rank() ? second : first;
+    return {own == HEIGHT ? &map : own ? &tail : nullptr, u32(first + second) * 128 * SLABS};
+  }
 
   template <class Visit>
   INLINE static void each_box(int origin, u32 step, Visit visit) {
@@ -33,7 +52,9 @@ struct Operand {
     });
   }
 
-  INLINE static void load(u32 target, u32 barrier, const TensorMap& map, int origin, int batch, u32 step) {
+  INLINE static void load(u32 target, u32 barrier, const TensorMap* from, int origin, int batch, u32 step) {
+    if (!from) return;
+    const TensorMap& map = *from;
     each_box(origin, step, [&](u32 at, int x, int y) {
       PAIRED ? pairs_load<SHARED>(target + at, barrier, map, x, y / 16)
              : box_load<SHARED>(target + at, barrier, map, x, y, batch);
@@ -76,12 +97,15 @@ struct Ring {
   }
 };
 
-INLINE void produce(const Arguments& p, const TensorMap& rows, const TensorMap& columns) {
+INLINE void produce(const Arguments& p, const TensorMap& rows, const TensorMap& columns,
+                    const TensorMap& rows_tail, const TensorMap& columns_tail) {
   Walk walk;
   Ring ring;
   for (bool opening = true; walk.next(p); opening = false) {
     const Place at = locate(p, walk.tile);
     const int row_batch = at.batch * p.row_batch, column_batch = at.batch * p.column_batch;
+    const Rows::Loads of_rows = Rows::loads(rows, rows_tail, p.rows - at.row, p.tail_rows);
+    const Columns::Loads of_columns = Columns::loads(columns, columns_tail, p.columns - at.column, p.tail_columns);
     if (opening) {
       // The L2 cache is coherent, so filling it is safe even while the earlier kernel still writes these operands.
       _Pragma("unroll 1") for (u32 step = walk.first; step < walk.first + min(walk.count, p.prefetch_steps); ++step) {
@@ -92,9 +116,9 @@ INLINE void produce(const Arguments& p, const TensorMap& rows, const TensorMap& 
     }
     _Pragma("unroll 1") for (u32 step = walk.first; step < walk.first + walk.count; ++step, ring.advance()) {
       barrier_wait(drained(ring.stage), ring.phase ^ 1);
-      barrier_expect(filled(ring.stage), Rows::ARRIVING_BYTES + Columns::ARRIVING_BYTES);
-      Rows::load(stage_at(ring.stage), filled(ring.stage), rows, at.row, row_batch, step);
-      Columns::load(stage_at(ring.stage) + Rows::BYTES, filled(ring.stage), columns, at.column, column_batch, step);
+      barrier_expect(filled(ring.stage), of_rows.bytes + of_columns.bytes);
+      Rows::load(stage_at(ring.stage), filled(ring.stage), of_rows.map, at.row, row_batch, step);
+      Columns::load(stage_at(ring.stage) + Rows::BYTES, filled(ring.stage), of_columns.map, at.column, column_batch, step);
     }
   }
   admit_next_kernel();
@@ -190,9 +214,12 @@ INLINE void consume(const Arguments& p, const TensorMap& d, const TensorMap& d_t
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm(const __grid_constant__ TensorMap rows, const __grid_constant__ TensorMap columns,
          const __grid_constant__ TensorMap d, const __grid_constant__ TensorMap d_tail,
+         const __grid_constant__ TensorMap rows_tail, const __grid_constant__ TensorMap columns_tail,
          const __grid_constant__ Arguments p) {
   const u32 warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);
   if (threadIdx.x == 32 * WARPS) prefetch_map(rows), prefetch_map(columns);
+  if (threadIdx.x == 64 && p.tail_rows) prefetch_map(rows_tail);
+  if (threadIdx.x == 96 && p.tail_columns) prefetch_map(columns_tail);
   if (threadIdx.x == 32 && STAGED && p.d_aligned) prefetch_map(d), prefetch_map(d_tail);
   if (threadIdx.x < STAGES) barrier_init(filled(threadIdx.x), 1), barrier_init(drained(threadIdx.x), CLUSTER * TILE_WARPS);
   if (threadIdx.x < 2) barrier_init(turn_of(threadIdx.x), 4);
@@ -202,7 +229,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
   if (warp >= WARPS) {
     if constexpr (CONSUMER_REGISTERS) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
-    if (threadIdx.x == 32 * WARPS) produce(p, rows, columns);
+    if (threadIdx.x == 32 * WARPS) produce(p, rows, columns, rows_tail, columns_tail);
   } else {
     if constexpr (CONSUMER_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
     consume(p, d, d_tail, warp);

@@ -29,6 +29,7 @@ struct Arguments {
 
   u32 prefetch_steps, d_aligned, bias_format, bias_on_rows, curve;
   float alpha, beta, shape[5];
+  u16 tail_rows, tail_columns;  // the lines in a box of each tail map; 0 where there is none
 };
 
 struct Place {

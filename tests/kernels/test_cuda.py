@@ -57,7 +57,14 @@ def test_kernels_compile_within_the_devices_limits(kernel_of, problem, technique
 def test_a_tile_of_152_tokens_is_loaded_in_halves_of_80_and_stored_in_boxes_of_16_and_8(kernel_of):
     weight, tokens, d = (4096, 4096, 1), (4096, 600, 1), (4096, 600, 1)
     maps = [("a", weight, (64, 128, 1)), ("b", tokens, (64, 80, 1)), ("d", d, (64, 16, 1)), ("d", d, (64, 8, 1))]
-    assert launches(kernel_of(PLAIN, "staged"), Size(4096, 600, 1, 4096)) == [("gemm", 128, 2, maps)]
+    tail = ("b", tokens, (64, 72, 1))
+    assert launches(kernel_of(PLAIN, "staged"), Size(4096, 600, 1, 4096)) == [("gemm", 128, 2, [*maps, tail])]
+
+
+@pytest.mark.parametrize(("m", "n", "lines"), [(128, 152, []), (120, 153, [120, 1]), (256, 72, [72]), (8, 225, [8, 1])])
+def test_the_last_box_of_an_operand_ends_where_the_operand_does(kernel_of, m, n, lines):
+    ((*_, maps),) = launches(kernel_of(PLAIN, "staged"), Size(m, n, 1, 64))
+    assert [box[1] for *_, box in maps[4:]] == lines
 
 
 def test_a_gated_weight_is_read_in_pairs_of_8_rows_and_the_result_is_half_as_tall(kernel_of):
@@ -71,7 +78,7 @@ def test_a_gated_weight_is_read_in_pairs_of_8_rows_and_the_result_is_half_as_tal
 def test_unaligned_operands_are_copied_first_and_an_unaligned_result_has_no_map(kernel_of):
     *copies, (_, grid, _, maps) = launches(kernel_of(PLAIN, "plain"), Size(165, 200, 1, 123))
     assert ([role for role, *_ in copies], grid) == (["repack", "repack"], 12)
-    assert [name for name, *_ in maps] == ["workspace", "workspace"]
+    assert [name for name, *_ in maps] == ["workspace"] * 4
 
 
 @given(

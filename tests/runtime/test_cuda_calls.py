@@ -25,7 +25,7 @@ tensors = pytest.importorskip("gemmsmith.torch.tensors")
 
 STREAM = 0x7F12_3456_7000
 PROBLEM, SOLUTION = LINEAR["linear"], TECHNIQUES["staged"].with_options(DependentLaunch=1)
-ARGUMENT_BYTES = 4 * len(launcher.NO_MAP) + launcher.ARGUMENTS.size
+ARGUMENT_BYTES = 6 * len(launcher.NO_MAP) + launcher.ARGUMENTS.size
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def load(driver, tmp_path, monkeypatch):
     monkeypatch.setattr(torch._C, "_cuda_getDevice", int, raising=False)
     monkeypatch.setattr(tensors.guards, "_empty_strided_cuda", tensors.guards._empty_strided_cpu)
     (path := tmp_path / "empty.cubin").write_bytes(b"\x7fELF")
-    code = tuple(CodeObject(role, role, path, digest(b"\x7fELF"), 384) for role in ("gemm", "repack"))
+    code = tuple(CodeObject(role, role, path, digest(b"\x7fELF"), 384, abi=2) for role in ("gemm", "repack"))
     driver["argument_bytes"] = driver["capture"] = 0
 
     def load(solution=SOLUTION):

@@ -36,7 +36,6 @@ class GpuRates(NamedTuple):
     cache_flow: float = 50  # from L2, when few units ask
     shared_flow: float = 25  # from L2, when all do
     unaligned: float = 3  # a fetch's time by single elements
-    outside: float = 8  # for each 128 bytes of a tile that the copy engine fills with zeros
     latency: float = 1000
     lone: float = 1  # the matrix unit's time when one group of warps feeds it
     step: float = 40
@@ -95,7 +94,7 @@ class GpuModel:
         tiles = down * across * max(case.size.batch, 1)
         steps, visits, parts, busy, astray = self._schedule(tiles, np.ceil(max(case.size.k, 1) / s["depth_u"]))
         resident = np.minimum(self.occupancy, visits)
-        loop = steps * self._step(case, rates, visits, resident, busy) * (1 + np.minimum(2, self.spills * rates.spill))
+        loop = steps * self._step(case, rates, resident, busy) * (1 + np.minimum(2, self.spills * rates.spill))
         start, rest = self._ends(case, rates, visits, resident, parts)
         flow = hardware.bandwidth * rates.memory / (hardware.gigahertz * 1e9)
         memory = self._traffic(case, rates, down, across, resident, astray) / flow
@@ -136,28 +135,18 @@ class GpuModel:
         busy = np.minimum(1, tiles * depth / (steps * units))
         return steps, waves + (streamed & uneven), parts, busy, (streamed & uneven) * left / tiles
 
-    def _step(
-        self, case: Case, rates: GpuRates, visits: np.ndarray, resident: np.ndarray, busy: np.ndarray
-    ) -> np.ndarray:
+    def _step(self, case: Case, rates: GpuRates, resident: np.ndarray, busy: np.ndarray) -> np.ndarray:
         """One step along K of one tile: the matrix unit, the LDS, the L2 and the wait for memory overlap."""
         s, problem, depth = self.s, self.problem, self.s["depth_u"]
         from_a = np.minimum(s["tile_m"], case.size.m) * depth * problem.a.bytes
         from_b = np.minimum(s["tile_n"], case.size.n) * depth * problem.b.bytes
         from_l2 = from_a / self.clusters[1] + from_b / self.clusters[0]
-        own = (from_a + from_b) / rates.cache_flow + self.by_hand * rates.outside * self._outside(case, visits)
-        fetch = np.maximum(own, from_l2 * busy / rates.shared_flow)
+        fetch = np.maximum((from_a + from_b) / rates.cache_flow, from_l2 * busy / rates.shared_flow)
         fetch = fetch * np.where(s["Unaligned"] % 4 > 0, rates.unaligned, 1)
         wait = rates.latency / (np.maximum(s["stages"] - 1, 0.5) * resident)
         matrix, lds = self._multiply(rates, resident)
         fixed = rates.step / resident + rates.cluster * (self.clusters[0] * self.clusters[1] > 1)
         return fixed + soft_max(rates.inner_overlap, matrix * (1 + rates.throttle * busy), lds, fetch, wait)
-
-    def _outside(self, case: Case, visits: np.ndarray) -> np.ndarray:
-        """Lines of 128 bytes past the end of N in a step of the busiest unit, which meets its share of last tiles."""
-        s, n = self.s, np.maximum(case.size.n, 1)
-        share = np.maximum(1 / np.ceil(n / s["tile_n"]), 1 / visits)
-        lines = np.minimum(-n % (s["tile_n"] * self.clusters[1]), s["tile_n"] / self.clusters[0])
-        return lines * s["depth_u"] * self.problem.b.bytes / 128 * share
 
     def _multiply(self, rates: GpuRates, resident: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Clocks of the matrix unit, and of feeding it from the LDS, in one step."""

@@ -13,9 +13,9 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.devices.cuda import Cuda
 
-ABIS = (1,)
+ABIS = (1, 2)  # 2 adds the tail maps of A and B, and their lines
 FORMATS = (DataType.F32, DataType.BF16, DataType.F16)  # in the order of the kernel's `Format`
-ARGUMENTS = struct.Struct("=7Q4qQ4i9I5I7f4x")
+ARGUMENTS = struct.Struct("=7Q4qQ4i9I5I7f2H")
 REPACK_ARGUMENTS = struct.Struct("=2Q6q")
 NO_MAP = bytes(128)
 EVICT_NORMAL, EVICT_FIRST = 0x1000000000000000, 0x12F0000000000000
@@ -139,14 +139,18 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
     solution, gpu = kernel.solution, cast(Cuda, device)
     dependent, swap = bool(solution.option("DependentLaunch")), bool(solution.option("SwapOperands"))
     along_m, along_n = cluster_of(solution)
-    found, maps, batches, free = [], list[bytes](), [], call.workspace
+    found, maps, tails, tail_maps, batches, free = [], list[bytes](), [], [], [], call.workspace
+    trims = kernel.code().abi > 1
     extents = (solution.tile_m, along_n), (solution.tile_n, along_m)
     for operand, (extent, sharers) in zip(_operands(kernel.problem, call), extents, strict=True):
         if not operand.aligned:
             found.append(_repack(kernel, operand, free, dependent))
             operand, free = operand.repacked(free), free + operand.repacked_bytes
         box = 128 // operand.itemsize, _round_up((extent if operand.k_major else 64) // sharers, 8)
-        maps.append((operand.paired_map if kernel.problem.gated and not maps else operand.tensor_map)(gpu, box))
+        paired = kernel.problem.gated and not maps
+        maps.append((operand.paired_map if paired else operand.tensor_map)(gpu, box))
+        tails.append(_tail(operand.lines, extent, box[1]) if trims and operand.k_major and not paired else 0)
+        tail_maps.append(operand.tensor_map(gpu, (box[0], tails[-1])) if tails[-1] else NO_MAP)
         batches.append(int(operand.batch > 1))
 
     m, n, batch = call.size[:3]
@@ -170,9 +174,16 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
         call.along_n != swap,
         curve,
         *(call.alpha.real, call.beta.real, *shape),
+        *tails[rows_first],
     )
-    packed = b"".join((*maps[rows_first], d_maps[0], d_maps[-1], arguments))
+    packed = b"".join((*maps[rows_first], d_maps[0], d_maps[-1], *tail_maps[rows_first] * trims, arguments))
     return (*found, Launch(kernel.code(), packed, work.workers * along_m * along_n, along_m * along_n, dependent))
+
+
+def _tail(lines: int, extent: int, height: int) -> int:
+    """The lines in the last box that an operand reaches, or 0 if it is full. Two boxes of a cluster share a tile."""
+    left, second = (lines - 1) % extent + 1, extent - height
+    return (left - second if left > second else left) % height
 
 
 def _store_boxes(kernel: Kernel) -> list[tuple[int, int]]:

@@ -19,6 +19,7 @@ from gemmsmith.pipeline.steps.task import make_task
 from gemmsmith.pipeline.steps.tensile_terms import solution_keys, speeds_by_k
 from gemmsmith.pipeline.store import packed, write_record
 from gemmsmith.search.choice import Choice, choose
+from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.slices import sliced
 from gemmsmith.search.task import Task
 from gemmsmith.search.tile_aware import class_winners
@@ -39,6 +40,11 @@ def check_winners(step: Step[Selecting]) -> None:
         log.warning(
             "%s: %s is too slow to search whole. Its time is of %s", step.settings.stem, row.case.size, row.detail
         )
+    for grid in (Grid(shape, task.arch) for shape in task.ranges):
+        largest = max((one.case.size.n for one in grid.own(step.history) if one.seconds), default=0)
+        if largest < grid.firsts[-1]:
+            text = "%s: no count above %d was timed for %s, so the cost model chose there. Raise the budget."
+            log.warning(text, step.settings.stem, largest, grid.shape.case.size)
     record = Checked(list(choice.solutions), packed(choice.rows.values()), choice.gap, packed(found), [*choice.ranges])
     write_record(step.output.checked, record)
 

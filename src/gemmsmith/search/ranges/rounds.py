@@ -112,16 +112,22 @@ class _Search:
         else:
             floor = closing + (self.left - closing) * (1 - 1 / rounds_left)
             most = (MOST_TIMINGS - CLOSING_TIMINGS) * (1 - (rounds_left - 1) / self.task.rounds) - HEAT * MOST_HEATS
+            if not curves.timings:
+                self._survey()
             while self.left > max(floor, closing) and curves.timings < most and self._time(self._heats(), floor):
                 pass
         if rounds_left == 1:
             self._close()
 
-    def _close(self) -> None:
-        """Times the favourites at the landmarks, the first whatever the budget, and then runs the finals."""
-        grid, curves = self.grid, self.curves
-        heats = [(grid.counts[at], self._fastest(at, 1, self._cautious())) for at in grid.landmarks]
+    def _survey(self) -> None:
+        """Times the favourite at each landmark."""
+        heats = [(self.grid.counts[at], self._fastest(at, 1, self._cautious())) for at in self.grid.landmarks]
         self._time(heats, -math.inf if self.task.modelled else 0)
+
+    def _close(self) -> None:
+        """Gives the first landmark a time whatever the budget, and runs the finals."""
+        grid, curves = self.grid, self.curves
+        self._survey()
         fallback = [row for row, one in enumerate(curves.solutions) if one == self.task.fallback]
         for rows in (self._fastest(0, 1, curves.mean), fallback):
             if not curves.timed[:, 0].any():
