@@ -151,6 +151,7 @@ def test_a_race_ends_with_its_seconds_and_names_what_it_did_not_reach(library, m
     notes = [row["note"] for row in raced(lib, *[SHAPE] * 5, seconds=9.5)["shapes"]]
     assert notes == ["", "", "", compare.UNREACHED, compare.UNREACHED]
     assert sum(clock) <= 9.5 + compare.GRACE
+    assert [row["note"] for row in raced(lib, SHAPE, SHAPE, seconds=0.1)["shapes"]] == ["", compare.UNREACHED]
 
 
 def test_counts_are_drawn_log_uniformly_from_a_range():

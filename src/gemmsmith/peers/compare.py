@@ -31,6 +31,7 @@ COUNTS = 8  # that are drawn from a range of tokens
 FEWEST_SAMPLES = 3
 FEWEST_CALLS = 16  # that a race makes, each of them well above the roofline
 GRACE = 2.0  # seconds past the deadline, for a race that has begun to take its fewest samples
+QUICK = 0.01  # a first shape with a shorter roofline takes them however busy the machine, so that there is a result
 UNREACHED = "the budget ran out before it was raced"
 
 
@@ -74,7 +75,8 @@ def race(
         deadline = time.monotonic() + seconds
         for done, (shape, own) in enumerate(zip(shapes, peers, strict=True)):
             started, load = time.monotonic(), Load()
-            row = _row(library, shape, own, contest, started + (deadline - started) / (len(shapes) - done), deadline)
+            wanted_by = started + (deadline - started) / (len(shapes) - done)
+            row = _row(library, shape, own, contest, wanted_by, deadline, first=not done)
             row["busy"] = load.share() if arch.backend == "host" and row["ratio"] else None
             yield row | {"peer": names[own], "stood_in_for": stood_in_for(shape, own)}
 
@@ -130,7 +132,9 @@ def _contest(library: Library, heuristics: bool, warm: bool) -> Iterator[_Contes
             yield _Contest(gpu.peer_name, gpu)
 
 
-def _row(library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by: float, deadline: float) -> Row:
+def _row(
+    library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by: float, deadline: float, first: bool
+) -> Row:
     problem, size = shape.problem, shape.case.size
     floor = floor_seconds(problem, size, architecture(library.arch), library.info)
     notes: list[str] = []
@@ -138,7 +142,8 @@ def _row(library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by
     try:
         solution = library.select(problem, nominal_call(problem, size, shape.case.reads_c)).solution.name
         if time.monotonic() + FEWEST_CALLS * floor < deadline:
-            found = contest.run(shape, peer, notes, wanted_by, deadline + GRACE)
+            grace = math.inf if first and floor < QUICK else GRACE
+            found = contest.run(shape, peer, notes, wanted_by, deadline + grace)
             samples = {name: own for name, own in found.items() if len(own) >= FEWEST_SAMPLES}
     except (UnsupportedError, DeviceError) as error:
         notes.append(str(error))
