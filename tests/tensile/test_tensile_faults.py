@@ -83,6 +83,12 @@ def test_rejections_duplicates_and_refusals_come_back_with_their_reasons(tmp_pat
     assert len(rig.double.calls("Tensile")) == 1
 
 
+def test_parameters_that_are_keyed_by_index_keep_their_numbers(rig):
+    asked = tile(AssertSizeEqual={"3": 64})  # as a config's reader gives it
+    assert keys_of(asked)["AssertSizeEqual"] == {3: 64}
+    assert build.described(rig.shop, [asked])[asked]["AssertSizeEqual"] == {3: 64}
+
+
 def test_an_unknown_name_or_value_costs_one_more_start_and_only_its_candidates(rig):
     asked = [tile(1), tile(2, PersistentKernel=1), tile(3, StaggerU=3), tile(4, StaggerU=4), tile(5, StaggerU=3)]
     value = "Tensile has no value 3 for StaggerU"

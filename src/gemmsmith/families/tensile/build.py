@@ -18,7 +18,7 @@ from gemmsmith.families.base import Target
 from gemmsmith.families.external import Keys, Workshop
 from gemmsmith.families.tensile import batches, seeds, space
 from gemmsmith.families.tensile.batches import Batch
-from gemmsmith.families.tensile.candidates import is_stored, key_of, keys_of
+from gemmsmith.families.tensile.candidates import from_json, is_stored, key_of, keys_of
 from gemmsmith.families.tensile.installation import installation, tool, validate
 from gemmsmith.families.tensile.program import Ending
 from gemmsmith.formats.tensile.solution_keys import identity
@@ -55,8 +55,8 @@ def described(shop: Workshop, solutions: Iterable[Solution]) -> dict[Solution, K
     codes = {
         one: kernel.code() for one, kernel in build(shop, [*solutions], 1, print).items() if isinstance(kernel, Kernel)
     }
-    held = {folder: json.loads((folder / SOLUTIONS).read_bytes()) for folder in {code.path for code in codes.values()}}
-    return {one: held[code.path][code.symbol] for one, code in codes.items()}
+    held = {folder: from_json((folder / SOLUTIONS).read_bytes()) for folder in {code.path for code in codes.values()}}
+    return {one: held[code.path][int(code.symbol)] for one, code in codes.items()}
 
 
 class _Builder:

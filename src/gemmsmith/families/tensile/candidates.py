@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
+from typing import Any
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.files import digest
@@ -31,7 +32,12 @@ def stored(keys: values.Keys, dialect: Dialect) -> Solution:
 
 
 def keys_of(solution: Solution) -> Keys:
-    return json.loads(solution.parameters) | dict(zip(_AT_LAUNCH, (solution.split_k, solution.group), strict=True))
+    return from_json(solution.parameters) | dict(zip(_AT_LAUNCH, (solution.split_k, solution.group), strict=True))
+
+
+def from_json(text: str | bytes) -> Any:
+    """Classic's parameters such as AssertSizeEqual are keyed by index numbers, which JSON has turned into text."""
+    return json.loads(text, object_pairs_hook=lambda pairs: {int(k) if k.isdecimal() else k: v for k, v in pairs})
 
 
 def is_stored(solution: Solution) -> bool:

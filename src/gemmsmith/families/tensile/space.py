@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -86,14 +87,12 @@ def _grid(shop: Workshop, scheduling: Keys) -> Iterator[Keys]:
         depth, staged = step // width, (m + n) * step
         if depth < 2 * instruction[2] or staged > 0.9 * arch.lds_bytes or staged > 4 * MOST_STAGED * threads:
             continue
-        for split in SPLITS if m * n <= SPLIT_AREA else SPLITS[:1]:
-            single = int(2 * staged > 0.9 * arch.lds_bytes)
-            yield common | {
-                "MatrixInstruction": instruction,
-                "DepthU": depth,
-                "1LDSBuffer": single,
-                "GlobalSplitU": split,
-            }
+        single = int(2 * staged > 0.9 * arch.lds_bytes)
+        keys = common | {"MatrixInstruction": instruction, "DepthU": depth, "1LDSBuffer": single}
+        if dialect is Dialect.CLASSIC:  # it fits no vector to the tile, and with one buffer needs all reads ahead
+            keys["VectorWidth"] = math.gcd(instruction[5], max(1, 4 // width))
+            keys |= {"PrefetchLocalRead": depth // instruction[2] + 1} if single else {}
+        yield from (keys | {"GlobalSplitU": split} for split in (SPLITS if m * n <= SPLIT_AREA else SPLITS[:1]))
 
 
 def _tiles(problem: ProblemType, arch: Arch) -> Iterator[tuple[list[int], int, int, int]]:
