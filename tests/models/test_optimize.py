@@ -337,11 +337,13 @@ def test_so_it_is_against_one_gemm_of_the_vendors(tmp_path, kernel_cache, monkey
     assert {verdict.way for verdict in own.verdicts} == {way}
 
 
-def test_verdicts_from_a_busy_machine_come_with_a_warning(optimized, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr("gemmsmith.measure.load.Load.share", lambda self: 0.5)
-    optimized(torch.nn.Sequential(torch.nn.Linear(16, 24)))
+@pytest.mark.parametrize("share", [0.5, 0.05])
+def test_verdicts_from_a_busy_machine_say_so_at_every_start(optimized, monkeypatch, tmp_path, share):
+    monkeypatch.setattr("gemmsmith.measure.load.Load.share", lambda self: share)
+    optimized(model := torch.nn.Sequential(torch.nn.Linear(16, 24)))
     (stored,) = tmp_path.glob("optimize/verdicts-*")
-    assert f"50% of the cores while the layers were timed. Delete {stored}" in caplog.text
+    summary = str(gemmsmith.optimize(model, tmp_path, TOKENS))
+    assert (f"of the cores. Delete {stored}" in summary) == (share == 0.5)
 
 
 def test_a_folder_keeps_its_shapes_and_gains_those_it_lacks(optimized, tmp_path, kernel_cache, monkeypatch):

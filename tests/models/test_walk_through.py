@@ -14,6 +14,15 @@ hub = pytest.importorskip("huggingface_hub")
 pytest.importorskip("transformers")
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """PyTorch's threads spin for one another, which takes minutes when other tests share the cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def test_a_real_model_gives_the_same_tokens_and_every_call_has_a_verdict(tmp_path, kernel_cache, monkeypatch):
     from gemmsmith.torch.runner import SERVED, SERVED_JOINED, SLOWER
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,10 +20,6 @@ from gemmsmith.torch.joining import join, separate, tensors_of
 from gemmsmith.torch.runner import Runner, place_of
 from gemmsmith.torch.sites import Site
 from gemmsmith.torch.verdicts import FOLDER, SpanVerdict, Store
-
-log = logging.getLogger(__name__)
-
-_WAS_BUSY = "other work took %.0f%% of the cores while the layers were timed. Delete %s to time them again."
 
 Judged = Sequence[tuple[Site, Runner]]
 
@@ -69,8 +64,15 @@ class Judge:
                 (join if runner.gains else separate)(site.layers)
                 runner.pack(tensors_of(site.layers))
         if self._load and (share := self._load.share()) > BUSY:
-            log.warning(_WAS_BUSY, 100 * share, self.store.path)
+            self.store.get("busy", lambda: share)
         return [(site, runners[site.names]) for site in sites if site.names in runners], refused
+
+    def caution(self) -> str:
+        """It is stored with the verdicts, since later starts show their figures too."""
+        if not (share := self.store.find("busy")):
+            return ""
+        cause = f"Do not trust these times: other work took {share:.0%} of the cores."
+        return f"{cause} Delete {self.store.path} to take them again." if self.store.path else cause
 
     def _runner(self, sites: Sequence[Site], spans: Sequence[Span], model_bytes: int, place: str) -> Runner:
         library, site = self._library, sites[0]

@@ -84,7 +84,7 @@ def optimize(
     for _, runner in judged:
         runner.calls.update(dict.fromkeys(OUTCOMES, 0))
     measured = tuple(Gain(*gain) for gain in gains)
-    return Optimized(judged, skipped, install(model, judged), spans, unfused, measured, tuned)
+    return Optimized(judged, skipped, install(model, judged), judge.caution(), spans, unfused, measured, tuned)
 
 
 def _say(text: str) -> None:

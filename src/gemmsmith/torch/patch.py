@@ -42,6 +42,7 @@ class Patched:
     sites: Judged
     skipped: dict[str, str]  # layers that were not measured, with the reason
     changed: Sequence[nn.Module] = ()
+    caution: str = ""  # why the times may be wrong
 
     @cached_property
     def verdicts(self) -> tuple[Verdict, ...]:
@@ -92,7 +93,7 @@ class Patched:
         ]
         table = tabulate(rows, ("layer", "tokens", "ours (us)", "vendor (us)", "ratio", "runs"), floatfmt=".2f")
         notes = [f"{name}: skipped: {reason}" for name, reason in self.skipped.items()]
-        return "\n".join([table, *notes, self._share()])
+        return "\n".join([table, *notes, *filter(None, [self.caution]), self._share()])
 
     def _share(self) -> str:
         total = sum(len(site.names) for site, _ in self.sites) + len(self.skipped)
@@ -118,9 +119,10 @@ def patch(model: nn.Module, library: Library, tokens: Iterable[int] | str | None
     singles, skipped = single_sites(model, any(problem.op == "linear" for problem in library.problems))
     run = OutputTree(library.folder.parent)
     folder = run.root if run.library == library.folder and run.plan.exists() else library.folder
-    judged, refused = Judge(library, folder, MARGIN).sites(list(singles.values()), spans)
+    judge = Judge(library, folder, MARGIN)
+    judged, refused = judge.sites(list(singles.values()), spans)
     gaining = [(site, runner) for site, runner in judged if runner.gains]
-    return Patched(judged, _in_order(model, skipped | refused), install(model, gaining))
+    return Patched(judged, _in_order(model, skipped | refused), install(model, gaining), judge.caution())
 
 
 def _spans(tokens: Iterable[int] | str) -> list[Span]:

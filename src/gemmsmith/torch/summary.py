@@ -46,6 +46,8 @@ class Optimized(Patched):
             yield f"The whole model over PyTorch, measured in eager mode: {', '.join(map(_gain, self.gains))}."
         if self.sites:
             yield from self._table()
+        if self.caution:
+            yield self.caution
         if packed := self.packed_bytes:
             yield f"Packed copies of the weights take {packed / 1e6:.0f} MB more; pack=False holds none, and is slower."
         for title, reasons in (("Left alone", self.skipped), ("Not fused", self.unfused)):

@@ -50,6 +50,9 @@ class Store:
             self._write()
         return self._entries[key]
 
+    def find(self, key: str) -> Any:
+        return self._entries.get(key)
+
     def _read(self) -> dict[str, Any]:
         if self.path is None or not self.path.exists():
             return {}
