@@ -91,3 +91,15 @@ def test_activations_are_right_from_the_least_number_to_the_largest(tmp_path, ke
         np.abs(found - expected)[:-1]
         <= 3e-7 * np.maximum(np.abs(expected), np.abs(values).clip(max=1))[:-1] + 1e-7 * (name == "sigmoid")
     )
+
+
+@pytest.mark.parametrize("dtype", [T.BF16, pytest.param(T.I8, marks=pytest.mark.slow)], ids=str)
+def test_tokens_too_long_to_prepare_at_once_and_a_weight_that_lies_by_columns(tmp_path, kernel_cache, dtype):
+    problem = linear(dtype, T.I32 if dtype is T.I8 else None)
+    library, random = (
+        library_of(tmp_path, native(kernel_cache, best_isa()), best_isa(), problem),
+        np.random.default_rng(0),
+    )
+    x, w = (random.integers(-1, 2, shape).astype("f") for shape in ((100, 90_001), (90_001, 70)))
+    found = library.linear(x.astype(dtype.numpy), library.pack(w.astype(dtype.numpy).T))
+    np.testing.assert_array_equal(found, (x @ w).astype(problem.dest.numpy))

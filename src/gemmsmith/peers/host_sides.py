@@ -15,7 +15,7 @@ from gemmsmith.ops.activations import activate
 from gemmsmith.peers import layers
 from gemmsmith.runtime.library import Library
 
-SAMPLED_ROWS = 8
+SAMPLED_ROWS, ALL = 8, slice(None)
 EXACT_DEPTH = 1024  # up to which f32 holds any sum of products of 8-bit integers
 
 
@@ -91,11 +91,10 @@ class Sides:
         x, y, d = arrays
         if x.itemsize < 4:  # numpy has no BLAS for these, so its users convert
             wide = np.float64 if self._problem.a.is_integer and x.shape[-1] > EXACT_DEPTH else np.float32
-            product = partial(np.matmul, x, y, dtype=wide)
-            return lambda: np.copyto(d, self._saturated(self._after(product(), slice(None))), "unsafe")
+            return lambda: np.copyto(d, self._saturated(self._after(x.astype(wide) @ y.astype(wide), ALL)), "unsafe")
         if self._plain:
             return partial(np.matmul, x, y, d)
-        return lambda: self._after(np.matmul(x, y, None if self._problem.gated else d), slice(None), d)
+        return lambda: self._after(np.matmul(x, y, None if self._problem.gated else d), ALL, d)
 
     def _saturated(self, e: np.ndarray) -> np.ndarray:
         return e.clip(-128, 127) if self._problem.dest.bytes == 1 else e
