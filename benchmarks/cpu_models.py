@@ -29,7 +29,8 @@ from gemmsmith.torch.timing import WallWatch
 
 MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 BANDS = ((1, 1), (2, 8), (9, 24), (25, 64), (65, 160), (161, 400))
-PROMPT_TOKENS, NEW_TOKENS, ERROR_TOKENS = 16, 32, 48
+PROMPT_TOKENS, NEW_TOKENS = 16, 32
+ERROR_SAMPLES = {1: 8, 6: 4, 48: 1}  # by length
 
 
 def load(name: str, dtype: torch.dtype) -> nn.Module:
@@ -42,6 +43,11 @@ def load(name: str, dtype: torch.dtype) -> nn.Module:
 
 def forward(model: nn.Module, ids: Tensor, all_logits: bool = True) -> Tensor:
     return model(ids, **{"logits_to_keep": 1} if model.can_generate() and not all_logits else {})[0]
+
+
+def errors(models: tuple[nn.Module, ...], exact: nn.Module, ids: Tensor) -> list[float]:
+    expected = forward(exact, ids)
+    return [float((forward(model, ids) - expected).norm() / expected.norm()) for model in models]
 
 
 def race(plain: Callable[[], object], ours: Callable[[], object], seconds: float) -> tuple[float, float]:
@@ -69,10 +75,12 @@ def measure(name: str, dtype: torch.dtype, arguments: argparse.Namespace) -> lis
         rows.append((tokens, seconds * 1e3, ratio))
     print(tabulate(rows, ("tokens", "PyTorch (ms)", "ratio"), "github", ".2f"))
 
-    sample = ids(ERROR_TOKENS)
-    expected = forward(copy.deepcopy(plain).double(), sample)
-    errors = [float((forward(model, sample) - expected).norm() / expected.norm()) for model in (plain, ours)]
-    print("Error against float64: PyTorch {:.2e}, ours {:.2e}.".format(*errors))
+    exact = copy.deepcopy(plain).double()
+    for tokens, samples in ERROR_SAMPLES.items():
+        theirs, own = zip(*(errors((plain, ours), exact, ids(tokens)) for _ in range(samples)), strict=True)
+        ratios = [a / b for a, b in zip(own, theirs, strict=True)]
+        figures = f"{geometric_mean(ratios):.2f} times that in geomean, and at most {max(ratios):.2f}"
+        print(f"Error against float64, {samples} inputs of {tokens}: PyTorch's {median(theirs):.1e}; ours {figures}.")
     if plain.can_generate():
         options = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "do_sample": False, "pad_token_id": 0}
         prompt = ids(PROMPT_TOKENS)

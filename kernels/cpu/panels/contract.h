@@ -27,6 +27,7 @@ typedef struct {
     long b_pitch;                    /* the factors of a whole column */
     const whole *offsets;            /* with OFFSET, what each column's sums start from, or NULL */
     long depth;                      /* in words, a multiple of STEPS */
+    long run;                        /* for f32: the words that are summed by themselves, which keeps the error small */
     int add;                         /* to the sums that are there */
     const char *ahead;               /* what to prefetch, with the same stride for each panel, */
     long ahead_step;                 /* and the bytes of it for each piece */

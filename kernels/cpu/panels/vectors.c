@@ -62,33 +62,39 @@ INLINE void prefetch(const char *ahead, long stride, const int panels, const int
         UNROLLED (int at = from; at < to; at += LINE) __builtin_prefetch(ahead + p * stride * REAL_BYTES + at, 0, 2);
 }
 
-INLINE void multiply_tile(const tile *t, const int panels, const int columns) {
-    const long stride = t->a_stride, ahead_step = t->ahead_step;
-    const real *a = t->a, *b = t->b, *const end = a + t->depth * WIDTH;
-    const char *ahead = t->ahead;
-    vector sum[COLUMNS][2 * MOST_PANELS];
-    UNROLLED (int j = 0; j < columns; j++)
-        UNROLLED (int i = 0; i < 2 * panels; i++) sum[j][i] = OFFSET && t->offsets ? (vector)(t->offsets[j] + (wholes){0}) : splat(0);
-
-    for (; a != end; a += STEPS * WIDTH, b += columns * PIECE, ahead += ahead_step) {
-        prefetch(ahead, stride, panels, 0, LINE);
-        if (ahead_step > LINE) prefetch(ahead, stride, panels, LINE, STEPS * WIDTH * REAL_BYTES);
-        UNROLLED (int f = 0; f < PIECE; f++) {
-            step(sum, a + f / PARTS * WIDTH, stride, b + f, f % PARTS, panels, columns);
-            __asm__("" : "+r"(a)); /* a word is loaded again for each part, since no register is free to keep it */
-        }
-    }
-
-    vector *const sums = t->sums;
-    const long sums_stride = t->sums_stride;
-    if (t->add)
+INLINE void put(vector sum[][2 * MOST_PANELS], vector *sums, long stride, int add, const int panels, const int columns) {
+    if (add)
         UNROLLED (int j = 0; j < columns; j++)
             UNROLLED (int i = 0; i < 2 * panels; i++) {
-                const vector before = sums[i / 2 * sums_stride + 2 * j + i % 2];
+                const vector before = sums[i / 2 * stride + 2 * j + i % 2];
                 sum[j][i] = IN == I8 ? (vector)((words)sum[j][i] + (words)before) : sum[j][i] + before;
             }
     UNROLLED (int j = 0; j < columns; j++)
-        UNROLLED (int i = 0; i < 2 * panels; i++) sums[i / 2 * sums_stride + 2 * j + i % 2] = sum[j][i];
+        UNROLLED (int i = 0; i < 2 * panels; i++) sums[i / 2 * stride + 2 * j + i % 2] = sum[j][i];
+}
+
+INLINE void multiply_tile(const tile *t, const int panels, const int columns) {
+    const long stride = t->a_stride, ahead_step = t->ahead_step, run = (IN == F32 ? t->run : t->depth) * WIDTH;
+    const real *a = t->a, *b = t->b, *const end = a + t->depth * WIDTH;
+    const char *ahead = t->ahead;
+    int add = t->add;
+    do {
+        vector sum[COLUMNS][2 * MOST_PANELS];
+        UNROLLED (int j = 0; j < columns; j++)
+            UNROLLED (int i = 0; i < 2 * panels; i++)
+                sum[j][i] = OFFSET && t->offsets ? (vector)(t->offsets[j] + (wholes){0}) : splat(0);
+        for (const real *const stop = a + MIN(run, end - a); a != stop; a += STEPS * WIDTH) {
+            prefetch(ahead, stride, panels, 0, LINE);
+            if (ahead_step > LINE) prefetch(ahead, stride, panels, LINE, STEPS * WIDTH * REAL_BYTES);
+            UNROLLED (int f = 0; f < PIECE; f++) {
+                step(sum, a + f / PARTS * WIDTH, stride, b + f, f % PARTS, panels, columns);
+                __asm__("" : "+r"(a)); /* a word is loaded again for each part, since no register is free to keep it */
+            }
+            b += columns * PIECE, ahead += ahead_step;
+        }
+        put(sum, t->sums, t->sums_stride, add, panels, columns);
+        add = 1;
+    } while (IN == F32 && a != end);
 }
 
 #define DEFINE_TILE(panels, columns) \
