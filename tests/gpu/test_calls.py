@@ -72,9 +72,9 @@ def test_graphs_that_are_gone_leave_no_memory_behind(lib, monkeypatch):
             graph.replay()
             stream.synchronize()
             previous = graph  # noqa: F841 (a pool lasts as long as one of its graphs)
-        assert_right(found, x, w)
     assert 0 < sum(ours) < 10 << 20
     assert torch.cuda.memory_reserved() - before < 10 << 20
+    assert_right(found, x, w)  # last, since cuBLAS takes a workspace of 32 MiB
 
 
 def test_compiled_for_any_count(lib):

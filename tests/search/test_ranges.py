@@ -172,3 +172,12 @@ def test_intervals_never_overlap_and_survive_storing():
     assert [one and one.position for one in found] == [None, 1, 0, 0, 1, None]
     with pytest.raises(InputError, match="Intervals of solution 0"):
         Intervals.of([{"Intervals": [[8, 20, 10, 1, 4]]}])
+
+
+def test_a_family_that_its_model_puts_a_little_behind_is_built_too():
+    triton = Solution("triton", 64, 16, 256, 4, stages=5).with_options(TMA=1)
+    narrow = [replace(SPACE[0], tile_n=n, depth_u=128, stages=stages) for n in (8, 16, 24) for stages in range(4, 14)]
+    task = replace(TASK, space=[*narrow, triton], ranges=[ranged(1, 16)])
+    times = CostModel(PROBLEM, task.space, ARCH).seconds(Case(Size(4096, 1, 1, 4096)))
+    assert times[-1] > times.min()
+    assert triton in propose(task, [], 0, [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from gemmsmith.search.task import Task
 
 VOTING_RANGES = 8  # the heaviest
 VOTING_COUNTS = 120  # of a range, at most
+FAMILY_SHARE = 0.1  # of the first round, which every family gets
+BEHIND = 0.02  # the odds of a family that is still worth that: about 15% behind
 NEGLIGIBLE = 1e-3  # a gain in the soft minimum that is not worth a compilation
 
 
@@ -41,15 +44,25 @@ def propose(task: Task, history: Sequence[Measurement], round_: int, proposed: C
     votes = [_votes(task, grid, history or task.earlier, round_, codes) for grid in unfinished[:VOTING_RANGES]]
     if votes:
         promise, weights = map(np.hstack, zip(*votes, strict=True))
-        free = np.array([code not in taken for code in codes])
-        held = promise[~free].sum(axis=0) + np.float32(1e-6)
-        for _ in range(math.ceil(kernel_allowance(task) * (1 if task.rounds == 1 else ROUND_SHARES[round_]))):
-            gains = free * (np.log1p(promise / held) @ weights)
-            if gains[choice := int(gains.argmax())] < NEGLIGIBLE:
-                break
-            taken.add(codes[choice])
-            held, free[choice] = held + promise[choice], False
+        built = np.array([code in taken for code in codes])
+        count = math.ceil(kernel_allowance(task) * (1 if task.rounds == 1 else ROUND_SHARES[round_]))
+        if round_ == 0 and not task.modelled:  # each family has its own model, so one that seems behind may be ahead
+            families = np.array([*{task.code(one): one.family for one in task.space}.values()])
+            for own in (families == name for name in np.unique(families)):
+                _add(built, promise * own[:, None], weights, round(FAMILY_SHARE * count), BEHIND)
+        _add(built, promise, weights, count - (built.sum() - len(taken.intersection(codes))), 1e-6)
+        taken.update(compress(codes, built))
     return [one for one in task.space if task.code(one) in taken and one not in before]
+
+
+def _add(built: np.ndarray, promise: np.ndarray, weights: np.ndarray, count: int, floor: float) -> None:
+    """Marks codes one by one, each for what it adds to the odds of those before. Odds far below `floor` add nothing."""
+    held = promise[built].sum(axis=0) + np.float32(floor)
+    for _ in range(count):
+        gains = ~built * (np.log1p(promise / held) @ weights)
+        if gains[choice := int(gains.argmax())] < NEGLIGIBLE:
+            return
+        held, built[choice] = held + promise[choice], True
 
 
 def _votes(

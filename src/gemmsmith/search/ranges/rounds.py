@@ -101,6 +101,8 @@ class _Search:
         # A heat holds one solution of each kind. The host has few codes, and differs most in what it passes at launch.
         on_host = task.arch.backend == "host"
         self.kinds = np.arange(len(self.curves.solutions)) if on_host else self.curves.codes
+        names = np.array([one.family for one in self.curves.solutions])
+        self.families = [np.flatnonzero(names == name) for name in np.unique(names)]
         self.of_a_tile = HEAT // 2 if on_host else 2
 
     def run(self, rounds_left: int) -> None:
@@ -175,6 +177,8 @@ class _Search:
             # The journal answers for a pair that was timed before, so a new visit takes another count of the cell.
             n = grid.counts[place] - self.visits[place] % min(grid.counts[place] + 1 - grid.firsts[place], HEAT)
             order = -gains[:, place]
+            for own in self.families:  # a family's best challenger has a seat
+                order[own[order[own].argmin()]] *= 1e3
             order[favourites[place]] = -np.inf
             heats.append((int(n), self._fresh(place, int(n), order, gains[:, place])))
             worth *= 1 - np.exp(-np.abs(np.log(grid.counts / grid.counts[place])) / 0.1)
@@ -188,8 +192,10 @@ class _Search:
         curves, rows, tiles = self.curves, dict[int, int](), Counter[tuple[int, int]]()
         for row in order.argsort(kind="stable").tolist():
             solution = curves.solutions[row]
-            if len(rows) == HEAT or (rows and gains[row] < ENOUGH):
+            if len(rows) == HEAT or (rows and order[row] > -ENOUGH):
                 break
+            if rows and gains[row] < ENOUGH / 10:
+                continue
             tile = solution.tile_m, solution.tile_n
             if self.kinds[row] in rows or tiles[tile] >= self.of_a_tile or (solution, n) in self.tried:
                 continue
