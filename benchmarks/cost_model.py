@@ -2,8 +2,8 @@
 
     python benchmarks/cost_model.py [--measured FOLDER] [--fit] [--journal FILE]
 
-Our own tables are fitted on their probe sizes, and the CUDA family also on the timings of one search over ranges of
-tokens, which `--journal` takes from a run's journal. FOLDER holds AMD's published winners, which are fitted on every
+Our own tables are fitted on their probe sizes, and the CUDA family also on the timings of searches over ranges of
+tokens, to which `--journal` adds a run's. FOLDER holds AMD's published winners, which are fitted on every
 other (m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
 """
 
@@ -88,9 +88,10 @@ def store_searched(journal: Path) -> None:
         | {"ns": round(one.seconds * 1e9), **{name: getattr(one.solution, name) for name in FIELDS}}
         | dict(one.solution.options)
         for one in timed
-        if one.seconds and one.solution.family == "cuda"
+        if one.seconds and one.solution.family == "cuda" and not one.final
     )
-    frame = frame.groupby(["m", "k"]).filter(lambda line: len(line) > 1000).fillna(0).astype(int)
+    frame = frame.groupby(["m", "k"]).filter(lambda line: len(line) > 1000)
+    frame = pd.concat([pd.read_csv(SEARCHED), frame]).fillna(0).astype(int)
     frame.to_csv(SEARCHED, index=False, compression={"method": "gzip", "mtime": 0})
 
 
@@ -202,7 +203,7 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", type=Path, default=sorted(TABLES.glob("*.json.gz")))
     parser.add_argument("--measured", type=Path, help="the folder of AMD's published winners")
     parser.add_argument("--fit", action="store_true")
-    parser.add_argument("--journal", type=Path, help="of a search over ranges, to replace the stored one")
+    parser.add_argument("--journal", type=Path, help="of a search over ranges, whose timings are added to the stored ones")
     options, lines = parser.parse_args(), []
     if options.journal:
         store_searched(options.journal)
