@@ -203,7 +203,7 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", type=Path, default=sorted(TABLES.glob("*.json.gz")))
     parser.add_argument("--measured", type=Path, help="the folder of AMD's published winners")
     parser.add_argument("--fit", action="store_true")
-    parser.add_argument("--journal", type=Path, help="of a search over ranges, whose timings are added to the stored ones")
+    parser.add_argument("--journal", type=Path, help="of a search over ranges, to add to the stored timings")
     options, lines = parser.parse_args(), []
     if options.journal:
         store_searched(options.journal)
