@@ -19,6 +19,7 @@ from gemmsmith.families.host.panels import alone
 THREAD_CLOCKS = 6000  # the least work for which the driver wakes a thread
 L1_BYTES = 32 << 10
 FMA_LATENCY = 4
+PANEL_LOOP = 0.78  # scales the loop of a kernel of panels, which is leaner than those that the rates were fitted to
 
 
 class HostRates(NamedTuple):
@@ -93,6 +94,7 @@ class LoopModel:
         blocks = np.ceil(share.depth / np.maximum(self.s["BlockK"], 1))
         depth, height = share.depth / blocks, np.minimum(self.mc, share.rows)
         loop = self._loop(case, rates, share, height * depth) + self._ends(rates, share, blocks)
+        loop *= np.where(self.s["Panels"] > 0, PANEL_LOOP, 1)
         x_bytes = share.rows * share.depth * self.bytes * np.ceil(share.columns / self.nc)
         y_bytes, d_bytes = share.columns * share.depth * self.bytes, share.rows * share.columns * self.bytes
         packing = self.pack_x * x_bytes / np.where(self.x_along_k != self.dot, rates.turn_flow, rates.copy_flow)
