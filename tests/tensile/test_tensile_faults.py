@@ -14,7 +14,7 @@ from gemmsmith.core.measurement import Status
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.families.base import Target
 from gemmsmith.families.external import Order, Workshop
-from gemmsmith.families.tensile import bench, build, client
+from gemmsmith.families.tensile import bench, build, client, space
 from gemmsmith.families.tensile.candidates import candidate, keys_of
 from gemmsmith.families.tensile.installation import installation
 from gemmsmith.formats.tensile.dialect import Dialect
@@ -87,6 +87,12 @@ def test_parameters_that_are_keyed_by_index_keep_their_numbers(rig):
     asked = tile(AssertSizeEqual={"3": 64})  # as a config's reader gives it
     assert keys_of(asked)["AssertSizeEqual"] == {3: 64}
     assert build.described(rig.shop, [asked])[asked]["AssertSizeEqual"] == {3: 64}
+
+
+def test_classics_grid_keeps_to_what_its_generator_takes(tmp_path, monkeypatch):
+    grid = list(map(keys_of, space.candidates(Rig(tmp_path, monkeypatch, "classic").shop)[0]))
+    assert {(keys["MatrixInstruction"][5] % 2, keys["VectorWidth"]) for keys in grid} == {(0, 2), (1, 1)}
+    assert {keys["1LDSBuffer"] for keys in grid} == {0}
 
 
 def test_an_unknown_name_or_value_costs_one_more_start_and_only_its_candidates(rig):

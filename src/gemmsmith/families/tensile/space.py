@@ -89,9 +89,10 @@ def _grid(shop: Workshop, scheduling: Keys) -> Iterator[Keys]:
             continue
         single = int(2 * staged > 0.9 * arch.lds_bytes)
         keys = common | {"MatrixInstruction": instruction, "DepthU": depth, "1LDSBuffer": single}
-        if dialect is Dialect.CLASSIC:  # it fits no vector to the tile, and with one buffer needs all reads ahead
+        if dialect is Dialect.CLASSIC:  # it fits no vector to the tile, and its generator refuses these with one buffer
+            if single:
+                continue
             keys["VectorWidth"] = math.gcd(instruction[5], max(1, 4 // width))
-            keys |= {"PrefetchLocalRead": depth // instruction[2] + 1} if single else {}
         yield from (keys | {"GlobalSplitU": split} for split in (SPLITS if m * n <= SPLIT_AREA else SPLITS[:1]))
 
 
