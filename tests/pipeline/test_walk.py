@@ -42,7 +42,7 @@ def test_each_problem_is_timed_beside_numpy(folder):
 
 
 def test_the_readmes_python_gives_numpys_result(folder):
-    (program,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    (_, program) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     assert float(run(sys.executable, "-c", f"{program}print(abs(y - x @ w.T).max())", cwd=folder)) < 1e-3
 
 
