@@ -16,7 +16,7 @@ from gemmsmith.core.processes import interrupts_held
 # Each is a module here with `configure(parser)` and `run(arguments) -> int`. Only the one asked for is imported.
 SUBCOMMANDS = MappingProxyType(
     {
-        "tune": "tune a Tensile config, a shape CSV or a GEMM log",
+        "tune": "tune a shape CSV, a GEMM log, a model's config.json or a Tensile config",
         "summations": "fit linear models for existing logic files",
         "retune": "time a Tensile logic file's solutions on new sizes",
         "quicktune": "tune the GEMMs of a log, and race what ran them",
