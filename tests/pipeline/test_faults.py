@@ -38,27 +38,34 @@ def kill(process, jobs_too=True):
     process.wait()
 
 
+def jobs_begun(folder):
+    return len(list(folder.glob("out/logs/*/*.log")))
+
+
 def journal(folder):
     return [entry for path in folder.glob("out/*/data/journal.jsonl") for entry in read_journal(path)]
 
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    """Its logic files, its seconds and its folder. Two runs share the folder, and one waits for the other."""
-    folder, started = tmp_path_factory.mktemp("undisturbed"), time.monotonic()
+    """Its logic files, its count of jobs and its folder. Two runs share the folder, and one waits for the other."""
+    folder = tmp_path_factory.mktemp("undisturbed")
     words = tiny.tune(folder, *MODELLED)
     with ThreadPoolExecutor() as pool:
         said = list(pool.map(lambda _: gemmsmith(*words, cwd=folder), range(2)))
     assert sum("waiting for another run" in text for text in said) == 1
-    return contents(folder / "out/final"), time.monotonic() - started, folder
+    return contents(folder / "out/final"), jobs_begun(folder), folder
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 50))])
 def test_a_killed_run_is_finished_by_the_same_command(tmp_path, undisturbed, seed):
-    logic, seconds, _ = undisturbed
+    (logic, jobs, _), draw = undisturbed, random.Random(seed)
     words = tiny.tune(tmp_path, *MODELLED)
     process = start(words, tmp_path)
-    time.sleep(random.Random(seed).uniform(0.05, 0.85) * seconds)
+    begun = draw.randrange(jobs)
+    while jobs_begun(tmp_path) < begun and process.poll() is None:
+        time.sleep(0.01)
+    time.sleep(draw.uniform(0, 0.5))
     kill(process, jobs_too=seed % 2)
     gemmsmith(*words, cwd=tmp_path)
     assert contents(tmp_path / "out/final") == logic != {}

@@ -36,7 +36,7 @@ def warm_server(path):
 
 def run(*words, status=0, cwd=None, timeout=900, cold=False, **variables):
     """Gives stdout and stderr together. A test of how processes start, or of what they import, asks for `cold`."""
-    if words[:3] in (GEMMSMITH, SNAKEMAKE[:3]) and not cold:
+    if (words[0] == "sh" or words[:3] in (GEMMSMITH, SNAKEMAKE[:3])) and not cold:
         variables |= warm_server(environment(**variables).get("PYTHONPATH", ""))
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), timeout=timeout, **streams)
