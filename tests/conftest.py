@@ -19,17 +19,6 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(reason="takes minutes; run with --slow"))
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Notes what each test costs, with its fixtures and processes. Unlike --durations, it ignores other load."""
-    before = sum(os.times()[:4])
-    result = yield
-    if (seconds := sum(os.times()[:4]) - before) > 0.1 and hasattr(item.config, "cache"):
-        with (item.config.cache.mkdir("costs") / "cpu_seconds.txt").open("a") as file:
-            print(f"{seconds:.1f} {item.nodeid}", file=file)
-    return result
-
-
 def _shared(name):
     path = Path(os.environ.get("GEMMSMITH_SHARED", Path(__file__).resolve().parents[2] / "shared")) / name
     if not path.exists():

@@ -64,7 +64,7 @@ def test_links_lead_somewhere(page):
 def test_the_readmes_main_command(tmp_path, kernel_cache, arch):
     assert "scripts/run --config arch=gfx942" in (ROOT / "README.md").read_text()
     settings = f"arch={arch}", f"outdir={tmp_path}", f"cache={kernel_cache}"
-    assert "report.html" in run(ROOT / "scripts/run", "--config", *settings)
+    assert "report.html" in run("sh", ROOT / "scripts/run", "--config", *settings)
     assert len(list(tmp_path.glob("final/*.yaml"))) == 2
 
 

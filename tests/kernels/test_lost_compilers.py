@@ -1,6 +1,7 @@
 """A compiler that was killed, or ran out of memory, has said nothing about its kernel."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -70,6 +71,7 @@ def test_the_death_of_tritons_assembler_is_not_cached(tmp_path, monkeypatch):
     target, problem = Target(architecture("sm_90")), ProblemType.of(DataType.BF16)
     source = family("triton").source.generate(problem, family("triton").space.fallback(problem, target), target)[-1]
     dying = f'[ "$1" = --version ] && exec {knobs.ptxas.path} --version; kill -KILL $$'
+    monkeypatch.setattr("gemmsmith.families.triton.environment.TRITONS", re.compile(""))  # hides no variable
     monkeypatch.setenv("TRITON_PTXAS_PATH", script(tmp_path / "ptxas", dying))
     cache = KernelCache(tmp_path, target)
     assert isinstance(cache.compile(source), CompileError)

@@ -97,7 +97,8 @@ def test_sections_run_one_at_a_time(tmp_path, kernel_cache):
     ]
 
 
-@pytest.mark.parametrize("place", ["config", pytest.param("flag", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["config", "flag"])
 def test_forced_logic_is_selected_again_from_the_same_benchmarks(tmp_path, kernel_cache, place):
     flag = ["--global-parameters", "ForceRedoLibraryLogic=True"] * (place == "flag")
     words = tiny.tune(tmp_path, "--arch", "gfx942", "--timing", "modelled", *flag, config=[f"cache={kernel_cache}"])
@@ -124,7 +125,11 @@ def test_tensiles_own_results_are_analysed_with_no_toolchain(tmp_path, corpus):
 
 @pytest.mark.parametrize(
     ("name", "arch"),
-    [("classic/sgemm_exact_dict", "gfx942"), ("classic/hgemm_wmma", "gfx1100"), ("tensilelite/xfp32", "gfx942")],
+    [
+        ("classic/sgemm_exact_dict", "gfx942"),
+        pytest.param("classic/hgemm_wmma", "gfx1100", marks=pytest.mark.slow),
+        ("tensilelite/xfp32", "gfx942"),
+    ],
 )
 def test_real_configs_run_to_final_logic(tmp_path, corpus, kernel_cache, name, arch):
     options = ("--arch", arch, "--timing", "modelled", "--all-sections", "--config", f"cache={kernel_cache}")

@@ -105,3 +105,7 @@ def test_every_axis_has_ticks_whose_labels_fit_its_margins(least, decades):
     ticks = charts.Axis([least, least * 10**decades], charts.LEFT, charts.RIGHT).ticks()
     assert 3 <= len(ticks) <= charts.MOST_TICKS
     assert all(charts.LEFT <= pixel <= charts.RIGHT and len(label) <= 8 for pixel, label in ticks)
+
+
+def test_a_short_axis_has_even_ticks_with_one_among_them():
+    assert [label for _, label in charts.Axis([0.92, 1.1], 0, 100).ticks()] == ["0.9", "1", "1.1"]

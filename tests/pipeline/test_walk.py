@@ -81,7 +81,8 @@ def test_c_selects_as_python_does_on_untuned_sizes(folder):
 
 def test_compare_reports_every_shape_and_its_names_stay_text(folder):
     (folder / "shapes.csv").write_text("name,m,n,k,trans_a\n<script>x</script>,2304,8,768,T\nuntuned,50,60,70,T\n")
-    result = json.loads(gemmsmith("compare", "out", "--shapes", "shapes.csv", "--json", cwd=folder))
+    said = gemmsmith("compare", "out", "--shapes", "shapes.csv", "--json", cwd=folder)
+    result = json.loads(said[said.index("{") :])  # after stderr's line on how the first row was read
     ratios = [row["peer_us"] / row["ours_us"] for row in result["shapes"]]
     assert (len(ratios), result["geomean"]) == (2, pytest.approx(np.sqrt(np.prod(ratios))))
     page = (folder / "out/report.html").read_text()

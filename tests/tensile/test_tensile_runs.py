@@ -123,7 +123,7 @@ def test_a_config_with_faults_and_a_kill_ends_in_logic_of_the_sound_winners(tmp_
         os.killpg(process.pid, signal.SIGKILL)
     assert process.wait() == -signal.SIGKILL
     builds, timings = len(double.calls("Tensile")), len(double.calls("client"))
-    (lost,) = tmp_path.glob("out/*/rounds/0/timed-0.json")
+    (lost,) = tmp_path.glob("out/*/.state/rounds/0/timed-0.json")
     lost.unlink()
 
     double.inject(**faults)

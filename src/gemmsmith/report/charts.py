@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 WIDTH, HEIGHT = 520, 300
 LEFT, RIGHT, TOP, BOTTOM = 64, 500, 10, 258
 COLOURS = 8  # that the page has for series
-TICKS = ([1.0], [1.0, 2, 5], *([step / per for step in range(per, 10 * per)] for per in (1, 2, 10, 50)))
 MOST_TICKS = 8
 
 
@@ -51,12 +51,14 @@ class Axis:
         return round(self._start + share * (self._end - self._start), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
-        """The coarsest round values of which the axis holds three."""
+        """The coarsest round values of which the axis holds enough: by decades, or evenly spaced on a short one."""
+        least, most = 10**self._low, 10**self._high
         powers = range(math.floor(self._low), math.floor(self._high) + 1)
-        for steps in TICKS:
-            values = [step * 10.0**power for power in powers for step in steps]
-            if len(shown := [value for value in values if self._low <= math.log10(value) <= self._high]) >= 3:
-                break
+        rows = [[step * 10.0**power for power in powers for step in steps] for steps in ((1,), (1, 2, 5))]
+        evenly = (step * 10.0 ** (powers[-1] - finer) for finer in range(4) for step in (1, 0.5, 0.2))
+        spaced = ([step * at for at in range(int(least / step), int(most / step) + 1)] for step in evenly)
+        held = ([value for value in row if least <= value <= most] for row in chain(rows, spaced))
+        shown = next(row for row in held if len(row) >= 3)
         return [(self.pixel(value), _short(value)) for value in shown[:: math.ceil(len(shown) / MOST_TICKS)]]
 
 

@@ -17,7 +17,8 @@ def hear(event, arguments):
 
 
 def leave(job):
-    params = [path for name, path in job.params.items() if name != "settings"]
+    named = (own if isinstance(own, list) else [own] for name, own in job.params.items() if name != "settings")
+    params = [path for own in named for path in own]
     paths = {"read": READ, "changed": CHANGED, "input": job.input, "own": [*job.output, *job.log, *params]}
     record = {name: [str(Path(path).resolve()) for path in list(own)] for name, own in paths.items()}
     Path(os.environ["FILE_AUDIT"], f"{job.rule}.{os.getpid()}.json").write_text(json.dumps(record))

@@ -54,7 +54,8 @@ def toolchain(target: Target) -> dict[str, str]:
 
 def compile(source: Source, target: Target, folder: Path) -> CodeObject:
     path = folder / Path(source.filename).with_suffix(".so")
-    flags = ISA_FLAGS[int(re.findall(r"#define VECTOR_BYTES (\d+)", source.text)[0])]
+    width = re.search(r"#define VECTOR_BYTES (\d+)", source.text)
+    flags = ISA_FLAGS[int(width[1])] if width else ()
     command = [target.c_compiler, *FLAGS, *flags, "-x", "c", "-", "-o", str(path.absolute()), "-lm", "-ldl"]
     result = subprocess.run(command, input=source.text, capture_output=True, text=True, errors="replace")
     if result.returncode == 1 and (diagnosis := DIAGNOSIS.search(result.stderr)):
