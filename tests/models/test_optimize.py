@@ -182,6 +182,7 @@ def test_generation_threads_training_and_autocast(optimized):
         *(pytest.param(kind, "inductor", marks=pytest.mark.slow) for kind in ("llama", "gpt2", "bert")),
     ],
 )
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="PyTorch 2.6 cannot trace Transformers 5 itself as one graph")
 def test_one_compiled_graph_serves_every_count(optimized, kind, backend):
     model = tiny(kind, num_hidden_layers=1)
     original, result = optimized(model)

@@ -1,11 +1,12 @@
 """A run touches only what gemmsmith wrote, and leaves logic, library and report that agree."""
 
 import shutil
+import sys
 
-import numpy as np
 import pytest
 from support import tiny
-from support.commands import SHORT_SWEEP, contents, gemmsmith
+from support.commands import SHORT_SWEEP, contents, gemmsmith, run
+from support.released import V1
 
 from gemmsmith import load
 
@@ -101,24 +102,31 @@ def test_all_that_a_run_leaves_is_known_as_its_own(again, tmp_path, lost):
 
 
 def test_another_input_replaces_the_results_and_nothing_else(again, tmp_path):
-    torch = pytest.importorskip("torch")
-
     out, names = tmp_path / "out", ("library/notes.txt", "final/notes.txt", "cache/mine.bin", "problems/1.txt")
     plant(out, names)
-    library, journal = load(out), (out / TN / "data/journal.jsonl").read_bytes()
+    journal = (out / TN / "data/journal.jsonl").read_bytes()
     (tmp_path / "tiny.yaml").write_text(tiny.CONFIG.replace("TransposeA: true", "TransposeA: false"))
-    assert "removed an earlier input's results from 2_BenchmarkData, 3_LibraryLogic, final" in again("no_cache=true")
+    said = again("no_cache=true")
     assert held(out) == ([NN], [NN])
     assert not list(out.glob("?_*/*Alik*"))
     assert NN in (out / "report.html").read_text() and TN not in (out / "report.html").read_text()
     assert intact(out, names)
     assert (out / TN / "data/journal.jsonl").read_bytes() == journal
+    assert "removed an earlier input's results from 2_BenchmarkData, 3_LibraryLogic, final" in said
 
-    shutil.rmtree(out / "library/code")  # a library that was loaded, and never called, needs its folder no more
-    x, w = np.random.default_rng(0).integers(-4, 5, (2, 24, 24)).astype("f")
-    assert np.array_equal(library.matmul(x, w.T), x @ w.T)
-    rows = torch.tensor(x, requires_grad=True)
-    assert np.array_equal(library.matmul(rows, torch.tensor(w).T).detach(), x @ w.T)
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_a_loaded_library_outlives_the_files_that_the_next_run_removes(tmp_path, with_gradient):
+    """In a new process, which has opened none of the code objects yet."""
+    shutil.copytree(V1 / "host", tmp_path / "library")
+    module = pytest.importorskip("torch" if with_gradient else "numpy").__name__
+    program = f"""if True:
+        import shutil, gemmsmith, {module} as arrays
+        library = gemmsmith.load(".")
+        shutil.rmtree("library")
+        x = arrays.ones((24, 24), dtype=arrays.float32{", requires_grad=True" * with_gradient})
+        print(library.matmul(x, x.T).tolist()[5][7])"""
+    assert run(sys.executable, "-c", program, cwd=tmp_path).endswith("24.0\n")
 
 
 @pytest.mark.parametrize("command", ["tune", "library"])
