@@ -28,7 +28,6 @@ def test_the_example_prints_at_most_60_lines_and_ends_with_what_comes_next(tmp_p
     assert ("report", "") in jobs((tmp_path / "results/logs/snakemake.log").read_text())
 
 
-@pytest.mark.slow
 def test_a_measured_run_ends_with_its_gain_over_the_peer(tmp_path, kernel_cache):
     (tmp_path / "one.csv").write_text("name,m,n,k,trans_a\nsmall,96,8,64,T\n")
     words = ("tune", "one.csv", "out", "--arch", "host", "--config", f"cache={kernel_cache}", *SHORT_SWEEP)

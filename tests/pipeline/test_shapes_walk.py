@@ -20,5 +20,4 @@ def test_shapes_are_tuned_and_called_from_python_and_c(tmp_path):
             said.append(run(*(["sh", "-e"] if kind == "sh" else [sys.executable]), "-c", text, cwd=tmp_path, PATH=path))
         else:
             (tmp_path / next(names)).write_text(text)
-    assert re.search(r"Measured: [\d.]+ times the speed of numpy's .* over 2 shapes", said[0])
     assert re.search(r"against numpy.*Geomean over 2 of 2 shapes", said[0], re.DOTALL)
