@@ -6,13 +6,16 @@ import json
 import subprocess
 from pathlib import Path
 
+from gemmsmith.families.private import private_compilers_first
+
 HERE = Path(__file__).parent
 MI300X = "gfx942:sramecc+:xnack-/304"
 
 
 def compile_with_hip_headers(*arguments):
     """HIP's headers come with Triton."""
-    headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
+    with private_compilers_first():  # an old PyTorch's Triton has other headers
+        headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
     subprocess.run(["cc", "-D__HIP_PLATFORM_AMD__", "-Werror", "-isystem", headers, *arguments], check=True)
 
 
