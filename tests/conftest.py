@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,7 +13,12 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that take minutes")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all of PyTorch and Transformers
+
+
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.parent.name not in ("models", "pipeline", "tensile"))  # the long ones first
     if not config.getoption("--slow"):
         for item in items:
             if "slow" in item.keywords:
