@@ -12,6 +12,7 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import Activation, ProblemType, Size
 from gemmsmith.core.resources import resource
 from gemmsmith.formats.own.library import Table
+from gemmsmith.runtime.matching import rounds
 from gemmsmith.runtime.recording import marked_call
 
 # The values of gemmsmith_type count from 1 in this order, so add to the end.
@@ -66,9 +67,9 @@ def choices(tables: Sequence[Table]) -> list[list[Any]]:
         problem = table.problem
         types = problem.a, problem.b, problem.dest, _bias_type(problem) or problem.dest
         if set(types) <= set(TYPES) and not (problem.conj_a or problem.conj_b):
-            rounds = (problem.mac_a, problem.mac_b) != (problem.a, problem.b) or problem.compute.bytes < 4
-            fields = [f'"{table.arch}"', at, rounds, [TYPES.index(one) + 1 for one in types]]
-            ranked.append((rounds, len(problem.features), at, fields))
+            rounded = rounds(problem)
+            fields = [f'"{table.arch}"', at, rounded, [TYPES.index(one) + 1 for one in types]]
+            ranked.append((rounded, len(problem.features), at, fields))
     return [fields for *_, fields in sorted(ranked)]
 
 

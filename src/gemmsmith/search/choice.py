@@ -35,7 +35,7 @@ def choose(task: Task, history: Sequence[Measurement], excluded: Collection[Solu
     if rows and (task.tolerance > 0 or 0 < task.max_kernels < winners):
         rows, gap = _reduce(task, {case: timed[case] for case in rows})
     kept = [row.solution for row in rows.values()]
-    ranged = range_choice.choose(task, history, out, set(kept))
+    ranged = range_choice.choose(task, history, table, out, set(kept))
     kept += ranged.solutions
     kept += [task.fallback] if task.fallback and task.fallback not in out else []
     return Choice(tuple(dict.fromkeys(kept)), rows | ranged.rows | rows, winners, gap, ranged.ranges)

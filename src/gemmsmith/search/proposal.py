@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,7 +13,7 @@ from gemmsmith.core.problem import Case
 from gemmsmith.core.solution import Solution
 from gemmsmith.families import nominal_call
 from gemmsmith.search.cost import CostModel
-from gemmsmith.search.surrogate import Belief, Surrogate
+from gemmsmith.search.surrogate import Belief, Surrogate, numbered
 from gemmsmith.search.task import Task
 from gemmsmith.search.winners import contenders, latest
 
@@ -29,7 +29,16 @@ def kernel_allowance(task: Task) -> int:
     cases = min(len(task.counts), VOTERS)
     if task.modelled:
         return 4 + 2 * min(cases, 16)
-    return round((36 + 3 * cases) * math.sqrt(min(max(task.cores, 2), 32) / 2))
+    return scaled_to_cores(task, 36 + 3 * cases)
+
+
+def scaled_to_cores(task: Task, allowance: int) -> int:
+    """An allowance that is given for two cores."""
+    return round(allowance * math.sqrt(min(max(task.cores, 2), 32) / 2))
+
+
+def round_share(task: Task, allowance: int, round_: int) -> int:
+    return math.ceil(allowance * (1 if task.rounds == 1 else ROUND_SHARES[round_]))
 
 
 def propose(
@@ -68,8 +77,7 @@ def recalled(task: Task, case: Case, earlier: Iterable[Measurement]) -> list[Sol
 
 
 def _promising(task: Task, history: Sequence[Measurement], round_: int, before: set[Solution]) -> list[Solution]:
-    numbers: dict[Hashable, int] = {}
-    codes = np.array([numbers.setdefault(task.code(solution), len(numbers)) for solution in task.space], int)
+    codes = numbered(map(task.code, task.space))
     model = cache(CostModel(task.problem, task.space, task.arch, task.info).seconds)
     surrogate = Surrogate(task.space, model, task.arch)
     surrogate.learn([*task.earlier, *history])
@@ -80,7 +88,7 @@ def _promising(task: Task, history: Sequence[Measurement], round_: int, before: 
     voters = [_Voter(task, case, surrogate, model(case), codes) for case in _voting_cases(task)]
     weights = np.array([task.counts[voter.case] * model(voter.case).min() for voter in voters])
     weights = 1 + weights / weights.mean()
-    for _ in range(math.ceil(kernel_allowance(task) * (1 if task.rounds == 1 else ROUND_SHARES[round_]))):
+    for _ in range(round_share(task, kernel_allowance(task), round_)):
         scores = weights @ np.array([voter.scores for voter in voters])
         scores[list(taken)] = 0
         if scores.max(initial=0) < NEGLIGIBLE:

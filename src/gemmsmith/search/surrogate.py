@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -163,3 +163,9 @@ class Surrogate:
 
 def _lag(predicted: np.ndarray) -> np.ndarray:
     return np.minimum(predicted - predicted.min(), 1.0)
+
+
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """Equal keys get equal numbers, from 0 in the order of their first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

@@ -14,7 +14,7 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.search.ranges.curves import Curves
 from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.task import Task
-from gemmsmith.search.winners import contenders, faulty, latest
+from gemmsmith.search.winners import contenders
 
 UNSERVED = 10.0  # the loss, in log time, at a count that no kept solution may serve
 UNTIMED = 0.5  # and that, at a landmark, of a solution that was not timed there, in its final if it had one
@@ -51,11 +51,13 @@ class RangeChoice:
 
 
 def choose(
-    task: Task, history: Sequence[Measurement], excluded: Collection[Solution] = (), kept: Collection[Solution] = ()
+    task: Task, history: Sequence[Measurement], table: Table, out: Collection[Solution], kept: Collection[Solution]
 ) -> RangeChoice:
-    """A solution serves a range only if it was checked and timed in it. Those `kept` already cost nothing."""
-    table = latest(history)
-    out, ranges = faulty(table).union(excluded), []
+    """A solution serves a range only if it was checked and timed in it, and is not `out`. Those `kept` cost nothing.
+
+    `table` holds the latest of `history`.
+    """
+    ranges = []
     for grid in (Grid(shape, task.arch) for shape in task.ranges):
         own = grid.own(history)
         timed = list(dict.fromkeys(one.solution for one in own if one.seconds and one.solution not in out))

@@ -7,7 +7,7 @@ solutions that are alike, so one timing tells much about counts and solutions th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from operator import attrgetter
@@ -23,7 +23,7 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.families import nominal_call
 from gemmsmith.search.cost import CostModel
 from gemmsmith.search.ranges.grid import Grid
-from gemmsmith.search.surrogate import encode
+from gemmsmith.search.surrogate import encode, numbered
 from gemmsmith.search.task import Task
 
 MOST_TIMINGS = 3200  # of one range: the work of learning grows as their cube
@@ -78,7 +78,7 @@ class Curves:
         calls = self._call(grid.firsts[0]), self._call(grid.counts[-1] | 1)
         self.solutions = [one for one in solutions if not all(task.refusal(task.problem, one, at) for at in calls)]
         self.rows = {solution: row for row, solution in enumerate(self.solutions)}
-        self.codes = _numbered(map(task.code, self.solutions))
+        self.codes = numbered(map(task.code, self.solutions))
         self.timed = np.zeros((len(self.solutions), len(grid.counts)), int)
         self.usable = np.ones(self.timed.shape, bool)
         self.timings = 0
@@ -134,10 +134,10 @@ class Curves:
             sizes = getattr(spread, name) * scale
             return (np.outer(sizes, sizes) * np.exp(-apart / getattr(REACH, name))).astype(np.float32)
 
-        tiles = _numbered((one.family, one.tile_m, one.tile_n) for one in solutions)
-        splits = _numbered((tile, one.split_k, one.stream_k) for tile, one in zip(tiles, solutions, strict=True))
+        tiles = numbered((one.family, one.tile_m, one.tile_n) for one in solutions)
+        splits = numbered((tile, one.split_k, one.stream_k) for tile, one in zip(tiles, solutions, strict=True))
         groups = {"tile": tiles, "split": splits, "code": self.codes, "solution": np.arange(len(solutions))}
-        if (families := _numbered(one.family for one in solutions)).any():
+        if (families := numbered(one.family for one in solutions)).any():
             groups["family"] = families
         self._parts = [_Part(numbers, along(name)) for name, numbers in groups.items()]
         self._level, self._effects = along("level", np.ones(len(apart))) + 1, along("parameters")
@@ -206,8 +206,3 @@ class Curves:
         self.mean += own.astype(np.float32)[self._steps] * self.scale
         precision = (np.bincount(steps, minlength=count) / (2 * spread.noise**2)).astype(np.float32)
         self.deviation = 1 / np.sqrt(1 / variance + precision[self._steps])
-
-
-def _numbered(keys: Iterable[Hashable]) -> np.ndarray:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

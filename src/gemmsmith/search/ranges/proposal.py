@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Hashable, Sequence
 from itertools import compress
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.solution import Solution
-from gemmsmith.search.proposal import ROUND_SHARES
+from gemmsmith.search.proposal import round_share, scaled_to_cores
 from gemmsmith.search.ranges.curves import Curves
 from gemmsmith.search.ranges.grid import Grid
 from gemmsmith.search.ranges.rounds import seconds_left
@@ -28,7 +27,7 @@ def kernel_allowance(task: Task) -> int:
     ranges = min(len(task.ranges), VOTING_RANGES)
     if task.modelled or task.arch.backend == "host":
         return 8 + 4 * ranges
-    return round((24 + 24 * ranges) * math.sqrt(min(max(task.cores, 2), 32) / 2))
+    return scaled_to_cores(task, 24 + 24 * ranges)
 
 
 def propose(task: Task, history: Sequence[Measurement], round_: int, proposed: Collection[Solution]) -> list[Solution]:
@@ -45,7 +44,7 @@ def propose(task: Task, history: Sequence[Measurement], round_: int, proposed: C
     if votes:
         promise, weights = map(np.hstack, zip(*votes, strict=True))
         built = np.array([code in taken for code in codes])
-        count = math.ceil(kernel_allowance(task) * (1 if task.rounds == 1 else ROUND_SHARES[round_]))
+        count = round_share(task, kernel_allowance(task), round_)
         if round_ == 0 and not task.modelled:  # each family has its own model, so one that seems behind may be ahead
             families = np.array([*{task.code(one): one.family for one in task.space}.values()])
             for own in (families == name for name in np.unique(families)):
