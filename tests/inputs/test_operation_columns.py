@@ -13,6 +13,7 @@ from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.formats.workloads.workload import read_workload
 
 BF16 = DataType.BF16
+ACTIVATED = ("activation", "more_activations")
 LAYERS = """op,m,n,k,activation,residual,bias,weights,group_size,experts,top_k,source
 ,128,1..512,64,swiglu,,,,,,,pytorch
 gemm,128,8,64,geglu,1,1,,,,,PyTorch
@@ -33,7 +34,7 @@ def test_layers_are_read_and_written_back(read, tmp_path):
     assert (geglu.case.reads_c, geglu.case.activation, geglu.source) == (True, Activation.GELU, "pytorch")
     assert (erf.problem, erf.source) == (ProblemType.of(BF16, more_activations=True, **features), "")
     assert clamp.problem == ProblemType.of(BF16, activation=True, more_activations=True)
-    assert (int4.problem.features, moe.problem.features) == ({"linear", "int4"}, {"moe"})
+    assert (int4.problem.features, moe.problem.features) == ({"linear", "int4"}, {"moe", "gated", *ACTIVATED})
     write_shapes(tmp_path / "again.csv", shapes)
     assert read_workload(tmp_path / "again.csv", DataType.F32) == shapes
 

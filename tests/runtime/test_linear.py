@@ -161,7 +161,7 @@ def test_the_row_that_the_error_names_serves_the_call(library, tmp_path, activat
         ({"x": np.ones((3, 5))}, r"w is \[out, in\]"),
         ({"x": np.ones((3, 4), "f")}, "x holds f32, and w f64"),
         ({"packed": None}, "w is a NoneType"),
-        ({"packed": np.ones((2, 6, 4))}, "experts"),
+        ({"packed": np.ones((2, 6, 4))}, "Experts go to moe"),
         ({"packed": np.ones((5, 4)), "activation": "swiglu"}, "odd"),
         ({"bias": np.ones(3), "activation": "swiglu"}, r"shape \(6,\)"),
         ({"residual": np.ones((3, 6)), "activation": "swiglu"}, r"broadcasts to \(3, 3\)"),
@@ -170,18 +170,12 @@ def test_the_row_that_the_error_names_serves_the_call(library, tmp_path, activat
         ({"activation": "swoosh"}, "unknown activation.*swiglu"),
         ({"activation": np.tanh}, "Pass its name"),
         ({"activation": "clamp", "activation_arguments": (1,)}, "two numbers"),
-        ({"x_scales": np.ones(3)}, "takes x_scales"),
+        ({"x_scales": np.ones(3)}, "x_scales came with a plain weight"),
     ],
 )
 def test_bad_arguments(library, arguments, message):
     with pytest.raises(InputError, match=message):
         library(PLAIN, GATED).linear(**{"x": np.ones((3, 4)), "packed": np.ones((6, 4))} | arguments)
-
-
-@pytest.mark.parametrize("name", ["scales", "zeros", "weights"])
-def test_quantised_weights_are_refused_by_name(library, name):
-    with pytest.raises(UnsupportedError, match=name):
-        library(PLAIN).pack(np.ones((6, 4)), **{name: "int4" if name == "weights" else np.ones(6)})
 
 
 @pytest.fixture

@@ -75,11 +75,15 @@ class Call(NamedTuple):
     counters: int = 0  # COUNTER_BYTES of zeros, which every kernel leaves as zeros
     packed: int = 0  # a linear layer's weight as its family packed it, which is then read in place of A
     others: tuple[tuple[str, int], ...] = ()  # the addresses of operands that a GEMM lacks, by name
+    types: tuple[tuple[str, DataType], ...] = ()  # of those among them whose type a call chooses
+    experts: int = 0  # of `grouped` and `moe`; at most the problem type's
+    top_k: int = 0
+    b_scale_steps: tuple[int, int] = (0, 0)  # of a B that comes quantised: between two tokens' scales, and two groups'
 
     @classmethod
     def of(cls, problem: ProblemType, size: Size) -> Call:
         """With no addresses, and batch entries that lie one after another."""
-        return cls(size.full(problem), 0, 0, 0, 0, *size.strides(problem))
+        return cls(size.full(problem), 0, 0, 0, 0, *size.strides(problem), experts=problem.experts, top_k=problem.top_k)
 
     def at(self, addresses: Mapping[str, Any]) -> Call:
         """This call with these operands, by name, at these addresses."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -50,20 +50,30 @@ class Family:
 
 
 class _Part:
-    """A module that is imported when it is first used."""
+    """A module that is imported when it is first used. A problem that has a branch goes to that folder's module."""
 
-    def __init__(self, name: str):
-        self._name = name
+    def __init__(self, package: Any, name: str):
+        self._package, self._name, self._branch = package.__name__, name, getattr(package, "branch", None)
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(sys.modules.get(self._name) or import_module(self._name), attribute)
+        if self._branch and attribute in base.BY_PROBLEM:
+            return partial(self._by_problem, self._branch, attribute)
+        return getattr(self._module(""), attribute)
+
+    def _by_problem(self, branch: Callable[[ProblemType], str], attribute: str, subject: Any, *rest: Any) -> Any:
+        module = self._module(branch(subject.problem if isinstance(subject, Kernel) else subject))
+        return getattr(module, attribute)(subject, *rest)
+
+    def _module(self, branch: str) -> Any:
+        name = f"{self._package}.{branch}.{self._name}" if branch else f"{self._package}.{self._name}"
+        return sys.modules.get(name) or import_module(name)
 
 
 @cache
 def family(name: str) -> Family:
     package = plugin(__name__, name, "kernel family")
     names = ("parameters", "space", "rules", "source", "build", "launch", "cost")
-    parts: dict[str, Any] = {part: _Part(f"{package.__name__}.{part}") for part in names}
+    parts: dict[str, Any] = {part: _Part(package, part) for part in names}
     return Family(name, package, **parts)
 
 

@@ -19,6 +19,21 @@ from gemmsmith.core.solution import Solution, abbreviated
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.families.columns import Columns
 
+BY_PROBLEM = frozenset(
+    (
+        "candidates",
+        "fallback",
+        "adopt",
+        "unsupported",
+        "reject",
+        "generate",
+        "refusal",
+        "workspace",
+        "launches",
+        "Model",
+    )
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -80,6 +95,9 @@ class About(Protocol):
     TEMPLATES: str  # its folder under kernels/, if it has one
 
     def builds_for(self, arch: Arch) -> bool: ...
+
+    # It may also have `branch(problem)`, which names a folder within it, or is empty. That folder's modules then
+    # answer for the problem wherever BY_PROBLEM has the function.
 
 
 class Parameters(Protocol):

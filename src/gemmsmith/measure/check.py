@@ -57,7 +57,7 @@ def check(
     call = call._replace(**{name: value for name, value in changes.items() if value is not None})
     call = call._replace(bias_type=None) if bare else call
     operands = [one for one in op.operands(problem, call) if not (bare and one.optional)]
-    values = {one.name: one.draw(random, one.shape) for one in operands if one.draw}
+    values = {one.name: (one.edge or one.draw)(random, one.shape) for one in operands if one.draw}
     expected = op.expect(problem, call, Inputs(operands, values, Grid.whole))
     homes = {one.name: one.within if in_place and one.within else one.name for one in operands}
     with closing(Arena(device)) as arena:

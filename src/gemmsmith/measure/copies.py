@@ -23,6 +23,7 @@ from gemmsmith.ops.expected import Expected, Grid
 # Elements after which the bulk inputs repeat: 16 times a prime each, so that no two fall into step.
 PERIODS = tuple(16 * prime for prime in (16381, 16369, 16363, 16361, 16349, 16339, 16333, 16319))
 MAX_COPIES = 64
+TURNS = 8  # the fewest calls, where an input changes from one to the next
 MEMORY_SHARE = 0.8
 WHOLE_DOWNLOAD_BYTES = 1 << 18
 
@@ -112,19 +113,28 @@ class Copies:
         for one in self._outputs:
             self.device.fill(bases[one.name], 0, pitches[one.name] * copies)  # no timed call is to meet a page fault
         for one, period in zip(bulk, cycle(PERIODS)):
-            self._values[one.name] = _pool(one.draw, period)
+            self._values[one.name] = _pool(one.draw, one.period * one.shape[1] or period)
             self._tile(bases[one.name], self._values[one.name], pitches[one.name] * copies)
         shared, random = {"counters": self._arena.allocate(COUNTER_BYTES, 0)}, np.random.default_rng(0)
         for one in self._operands:
             if one.draw and not one.bulk:
-                (batch, rows, columns), self._values[one.name] = one.shape, one.draw(random, one.shape)
-                image = np.zeros((batch, columns, one.ld or rows), one.dtype.numpy)
-                image[..., :rows] = self._values[one.name].mT
-                shared[one.name] = self._arena.put(image)
+                self._values[one.name] = one.draw(random, one.shape)
+                shared[one.name] = self._put(one, self._values[one.name])
         homes = {name: name for name in bases}
         homes |= {one.name: one.within for one in self._operands if one.within and not one.draw}
-        places = ({name: bases[at] + copy * pitches[at] for name, at in homes.items()} for copy in range(copies))
+        turning = [(one, one.turned) for one in self._operands if one.turned]
+        places = [
+            {name: bases[at] + turn % copies * pitches[at] for name, at in homes.items()}
+            | {one.name: self._put(one, turned(self._values[one.name], turn)) for one, turned in turning if turn}
+            for turn in range(max(copies, TURNS) if turning else copies)
+        ]
         return list(map(self._call.at(shared).at, places))
+
+    def _put(self, operand: Operand, values: np.ndarray) -> int:
+        batch, rows, columns = operand.shape
+        image = np.zeros((batch, columns, operand.ld or rows), operand.dtype.numpy)
+        image[..., :rows] = values.mT
+        return self._arena.put(image)
 
     def _tile(self, address: int, pool: np.ndarray, nbytes: int) -> None:
         done = min(pool.nbytes, nbytes)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gemmsmith.core.plugins import plugin, plugin_names
+from gemmsmith.core.plugins import plugin
+from gemmsmith.core.problem import Case, ProblemType
 
 if TYPE_CHECKING:
     from gemmsmith.ops.base import Operation
@@ -14,5 +17,7 @@ def operation(name: str) -> Operation:
     return plugin(__name__, name, "operation")
 
 
-def operation_names() -> tuple[str, ...]:
-    return plugin_names(__name__)
+def probed(problem: ProblemType, cases: Iterable[Case]) -> list[Case]:
+    """A sweep's cases, as near as the operation can come to them, with no repeats."""
+    probe = getattr(operation(problem.op), "probe", lambda problem, size: size)
+    return list(dict.fromkeys(replace(case, size=probe(problem, case.size)) for case in cases))

@@ -27,6 +27,9 @@ class Operand(NamedTuple):
     bulk: bool = False  # an input whose elements are independent: timing repeats a pool of them, in several copies
     optional: bool = False
     within: str = ""  # the output whose memory it may share
+    period: int = 0  # of a bulk input with no padding: its pool is so many whole columns
+    turned: Callable[[np.ndarray, int], np.ndarray] | None = None  # of another input: its values in a later timed call
+    edge: Draw | None = None  # in place of `draw`, where a kernel is checked and not timed
 
     @property
     def stride(self) -> int:
@@ -41,11 +44,11 @@ class Inputs:
     """The values that a reference reads. Each is whole, indexed [batch, row, column], or a flat pool that repeats."""
 
     def __init__(self, operands: Iterable[Operand], values: Mapping[str, np.ndarray], look: Callable[..., Grid]):
-        self.operands, self.values, self._look = {one.name: one for one in operands}, values, look
+        self.operands, self.values, self.look = {one.name: one for one in operands}, values, look
 
     def grid(self, output: str) -> Grid:
         """The elements of an output that are compared."""
-        return self._look(*self.operands[output].shape)
+        return self.look(*self.operands[output].shape)
 
     def read(self, name: str, grid: Grid) -> np.ndarray:
         operand, values = self.operands[name], self.values[name]
@@ -57,6 +60,18 @@ class Inputs:
         starts = (batches[:, None, None] * operand.stride + short[:, None]) % len(values)
         found = values.take(starts + long % len(values), mode="wrap")
         return found.mT if long is down else found
+
+    def line_numbers(self, name: str, batches: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """For `lines`, of an operand that has a period. Columns that repeat one another get one number."""
+        operand, numbers = self.operands[name], batches * self.operands[name].shape[2] + columns
+        return numbers if self.values[name].ndim > 1 else numbers % operand.period
+
+    def lines(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        """Whole columns, indexed [number, row]."""
+        (_, rows, columns), values = self.operands[name].shape, self.values[name]
+        if values.ndim > 1:
+            return values[numbers // columns, :, numbers % columns]
+        return values.reshape(self.operands[name].period, rows)[numbers]
 
 
 class Operation(Protocol):
@@ -70,6 +85,9 @@ class Operation(Protocol):
 
     def traffic(self, problem: ProblemType, size: Size) -> int:
         """The fewest bytes that must move."""
+
+    def probe(self, problem: ProblemType, size: Size) -> Size:
+        """Optional. The nearest size to one of a sweep that the operation can have, and that is quick to set up."""
 
     def trial_call(self, problem: ProblemType, case: Case, timed: bool) -> Call:
         """A call with no addresses. Its scalars show faults or, if it is to be `timed`, are as callers have them."""

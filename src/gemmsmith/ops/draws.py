@@ -15,6 +15,7 @@ from gemmsmith.core.problem import ProblemType
 SMALLEST = 0.125  # no input is nearer to zero, so every product counts and none is subnormal
 FP8_SUM_BITS = 13  # Hopper's matrix unit keeps fewer bits of an 8-bit float sum than f32 has
 EXCURSION = 6.5  # standard deviations that a partial sum is taken to stay within
+FACTORS = (0.5, 0.625, 0.75, 1.375, 1.5, 1.75)  # differ from 1 by more than an 8-bit float's rounding
 
 Draw = Callable[["np.random.Generator", Any], np.ndarray]  # from a shape. Equal draws share their pool in timing
 
@@ -60,9 +61,8 @@ class Distribution(NamedTuple):
     def of(cls, problem: ProblemType, k: int) -> Distribution:
         parts = 2 if problem.a.is_complex else 1
         bits = FP8_SUM_BITS if problem.mac_a.is_fp8 else problem.scalar.precision or 24
-        # Rounding to nearest errs by about u K. Matrix units truncate, a bias that grows as u K^1.5.
-        error = 2.0**-bits * (8 * parts * k + 0.5 * k**1.5) * (2 if bits == 53 else 1)
-        if not problem.mac_a.is_integer and error <= 0.5:
+        error = rounding_of_sum(k, bits, parts)
+        if problem.weights or (not problem.mac_a.is_integer and error <= 0.5):  # scales take weights off any grid
             product = parts * (1 + SMALLEST + SMALLEST**2) / 3
             return cls(0, product, error * product)
         reach = 2.0**bits / EXCURSION
@@ -72,6 +72,11 @@ class Distribution(NamedTuple):
         while levels > 1 and parts * _mean_square(levels) * math.sqrt(k) > reach:
             levels //= 2
         return cls(levels, parts * _mean_square(levels) / (1 if problem.mac_a.is_integer else levels**2), 0.0)
+
+
+def rounding_of_sum(k: int, bits: int = 24, parts: int = 1) -> float:
+    """In products. Rounding to nearest errs by about u K. Matrix units truncate, a bias that grows as u K^1.5."""
+    return 2.0**-bits * (8 * parts * k + 0.5 * k**1.5) * (2 if bits == 53 else 1)
 
 
 def _mean_square(levels: int) -> float:
@@ -84,6 +89,5 @@ def addends(dtype: DataType) -> Draw:
 
 
 def scales(dtype: DataType) -> Draw:
-    """Factors that differ from 1 by more than an 8-bit float's rounding."""
-    choices = (-1, 2, -2) if dtype.is_integer else (0.5, 0.625, 0.75, 1.375, 1.5, 1.75)
+    choices = (-1, 2, -2) if dtype.is_integer else FACTORS
     return lambda random, shape: random.choice(choices, shape).astype(dtype.numpy)

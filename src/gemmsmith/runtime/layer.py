@@ -16,7 +16,7 @@ from gemmsmith.formats.workloads.operations import activation_of
 from gemmsmith.runtime.caller import REMEMBERED_LAYOUTS, Caller, remember
 from gemmsmith.runtime.catalogue import Catalogue
 from gemmsmith.runtime.matching import Match, activation_arguments, fuses, held, rounds
-from gemmsmith.runtime.packing import Packed, require_matrix
+from gemmsmith.runtime.packing import Packed
 from gemmsmith.runtime.route import Arrays
 from gemmsmith.runtime.strides import NeedsCopy, Strided
 
@@ -39,6 +39,7 @@ class _Asked(NamedTuple):
     gated: bool
     residual: bool
     image: bool
+    weights: tuple[str, int]  # the format, and the size of its groups
 
 
 def named_activation(name: str | None) -> tuple[Activation, bool]:
@@ -144,7 +145,8 @@ class Linear(Caller):
         dest = typed.dtype if (typed := out or residual) else result_type(x.dtype)
         if residual and residual.dtype is not dest:
             raise InputError(f"residual holds {residual.dtype}, and out {dest}", "Give them one type.")
-        asked = _Asked(w, x.dtype, dest, bias and bias.dtype, activation, gated, bool(residual), "image" in operands)
+        epilogue = bias and bias.dtype, activation, gated, bool(residual)
+        asked = _Asked(w, x.dtype, dest, *epilogue, "image" in operands, choices[2] or ("", 0))
         problems = self._serving(asked)
         if not problems:
             raise _lacking(asked, n, choices[0], self.catalogue.problems)
@@ -188,7 +190,7 @@ class Linear(Caller):
 def _serves(problem: ProblemType, asked: _Asked) -> bool:
     if (problem.a, problem.b, problem.dest, problem.gated) != (asked.w.dtype, asked.x, asked.dest, asked.gated):
         return False
-    if problem.trans_b or problem.conj_a or problem.conj_b or not fuses(problem, asked.activation):
+    if problem.trans_b or problem.conj_a or problem.conj_b or not fuses(problem, asked.activation, asked.weights):
         return False
     if asked.bias and not (problem.bias & 1 and asked.bias in problem.bias_types):
         return False
@@ -198,7 +200,8 @@ def _serves(problem: ProblemType, asked: _Asked) -> bool:
 def _result_shape(operands: Mapping[str, Strided], gated: bool) -> tuple[int, ...]:
     x, w, bias, residual, out = (operands[name].shape if name in operands else None for name in FIELDS)
     assert x is not None and w is not None
-    require_matrix(operands["w"])
+    if len(w) != 2:
+        raise InputError(f"w has the shape {w}", "Pass a matrix, [out, in]. Experts go to moe or grouped_matmul.")
     if x[-1:] != w[1:]:
         raise InputError(f"x has the shape {x}, and w {w}", "Their last sizes must be equal: w is [out, in].")
     if gated and w[0] % 2:
@@ -222,6 +225,8 @@ def _lacking(asked: _Asked, n: int, activation: str | None, problems: Sequence[P
         "bias": asked.bias,
         "activation": asked.activation and activation,
         "residual": int(asked.residual),
+        "weights": asked.weights[0],
+        "group_size": asked.weights[0] == "int4" and asked.weights[1],
     }
     wanted = " ".join([f"dtype={asked.x}", *(f"{name}={value}" for name, value in extras.items() if value)])
     return UnsupportedError(

@@ -6,16 +6,18 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
 
-from gemmsmith.core.errors import InputError, NoDeviceError, UnsupportedError
+from gemmsmith.core.arch import architecture
+from gemmsmith.core.errors import InputError, NoDeviceError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.devices import open_device
@@ -26,15 +28,31 @@ from gemmsmith.formats.own.library import Master, read_library
 from gemmsmith.runtime import described
 from gemmsmith.runtime.arrays import HostArrays, StagedArrays
 from gemmsmith.runtime.catalogue import Catalogue
+from gemmsmith.runtime.experts import Grouped, Moe
 from gemmsmith.runtime.host_path import accelerate
 from gemmsmith.runtime.layer import Linear
 from gemmsmith.runtime.matching import held
 from gemmsmith.runtime.matmul import Matmul
 from gemmsmith.runtime.packing import Packed, pack
+from gemmsmith.runtime.quantised import Quantised, fnuz_codes, pack_quantised
+from gemmsmith.runtime.quantised_layer import QuantisedLinear
 
 log = logging.getLogger(__name__)
 
 TENSOR_PLUGIN = "gemmsmith.torch.calls"
+
+
+class Layers(NamedTuple):
+    """The functions of a model's layers, for one kind of array."""
+
+    linear: Linear
+    quantised: QuantisedLinear
+    grouped: Grouped
+    moe: Moe
+
+    @classmethod
+    def of(cls, *owners: Any) -> Layers:
+        return cls(Linear(*owners), QuantisedLinear(*owners), Grouped(*owners), Moe(*owners))
 
 
 class Library(Catalogue):
@@ -48,7 +66,7 @@ class Library(Catalogue):
             for code in {code for kernel in self.kernels for code in kernel.objects}:
                 device.hold(code)
         arrays = HostArrays() if self.arch == "host" else StagedArrays(device)
-        general, self._numpy_linear = Matmul(self, device, arrays), Linear(self, device, arrays)
+        general, self._on_arrays = Matmul(self, device, arrays), Layers.of(self, device, arrays)
         self._numpy: Callable[..., Any] = accelerate(general) if isinstance(device, HostDevice) else general
         self.shortcuts: dict[Hashable, Any] = {}  # kept by the plug-in for tensors
         _alive().add(self)
@@ -75,9 +93,13 @@ class Library(Catalogue):
         return Matmul(self, self.device, sys.modules[TENSOR_PLUGIN].tensors_on(self.device, self.ordinal))
 
     @cached_property
+    def layers_on_tensors(self) -> Layers:
+        """The same for the other functions."""
+        return Layers.of(self, self.device, self.on_tensors.arrays)
+
+    @cached_property
     def linear_on_tensors(self) -> Linear:
-        """The same for `linear`."""
-        return Linear(self, self.device, self.on_tensors.arrays)
+        return self.layers_on_tensors.linear
 
     def run(self, op: str | ProblemType, **given: Any) -> dict[str, np.ndarray]:
         """Any operation, on numpy arrays that are named as its operands are. Returns those that it writes."""
@@ -105,15 +127,23 @@ class Library(Catalogue):
         _require_plugin("a")
         return sys.modules[TENSOR_PLUGIN].matmul(self, a, b, out, c, alpha, beta, bias, activation, options)
 
-    def pack(self, w: Any, scales: Any = None, zeros: Any = None, weights: str | None = None) -> Packed:
-        """Makes a weight, [out, in], ready for `linear`. Pack it again after changing it."""
-        _refuse_quantised(weights=weights, scales=scales, zeros=zeros)
-        if isinstance(w, Packed):
+    def pack(self, w: Any, scales: Any = None, zeros: Any = None, weights: str | None = None) -> Any:
+        """Makes a weight, [out, in] or [experts, out, in], ready for the kernels. Pack it again after changing it.
+
+        `weights` names the format of one that is quantised: fp8_block, int8, int4 or mxfp4.
+        """
+        plain = weights is None and scales is None and zeros is None
+        fnuz = architecture(self.arch).fnuz
+        if plain and isinstance(w, Quantised):
+            return replace(w, codes=fnuz_codes(w.codes)) if fnuz and w.weights == "fp8_block" else w
+        if plain and isinstance(w, Packed):
             return w if w.library is self else self.pack(w.weight)
-        if isinstance(w, np.ndarray):
-            return pack(self._numpy_linear, w)
-        _require_plugin("w")
-        return pack(self.linear_on_tensors, w)
+        if not isinstance(w, np.ndarray):
+            _require_plugin("w")
+        caller = self._on_arrays.linear if isinstance(w, np.ndarray) else self.linear_on_tensors
+        if plain:
+            return pack(caller, w)
+        return pack_quantised(caller.arrays, w, scales, zeros, weights, fnuz)
 
     def linear(
         self,
@@ -130,12 +160,49 @@ class Library(Catalogue):
 
         With swiglu or geglu, w holds the gate's rows and then the up projection's, and the result is half as wide.
         """
+        if type(packed) is Quantised:
+            arguments = x, packed, bias, activation, residual, x_scales, out, activation_arguments
+            if isinstance(x, np.ndarray):
+                return self._on_arrays.quantised.apply(*arguments)
+            _require_plugin("x")
+            return sys.modules[TENSOR_PLUGIN].quantised_linear(self, *arguments)
         if x_scales is not None:
-            _refuse_quantised(x_scales=x_scales)
+            raise InputError("x_scales came with a plain weight", "Pass what lib.pack(..., weights='fp8_block') gave.")
         if isinstance(x, np.ndarray):
-            return self._numpy_linear(x, packed, bias, activation, residual, out, activation_arguments)
+            return self._on_arrays.linear(x, packed, bias, activation, residual, out, activation_arguments)
         _require_plugin("x")
         return sys.modules[TENSOR_PLUGIN].linear(self, x, packed, bias, activation, residual, out, activation_arguments)
+
+    def grouped_matmul(self, x: Any, w: Any, offsets: Any, out: Any = None) -> Any:
+        """x[offsets[g - 1]:offsets[g]] @ w[g] for each group g, as torch._grouped_mm computes it.
+
+        w is [groups, in, out], or was packed from [groups, out, in]. Rows after the last offset are not written.
+        """
+        if isinstance(x, np.ndarray):
+            return self._on_arrays.grouped(x, w, offsets, out)
+        _require_plugin("x")
+        return sys.modules[TENSOR_PLUGIN].grouped_matmul(self, x, w, offsets, out)
+
+    def moe(
+        self,
+        x: Any,
+        gate_up: Any,
+        down: Any,
+        expert_ids: Any,
+        expert_weights: Any,
+        activation: str = "swiglu",
+        out: Any = None,
+    ) -> Any:
+        """A mixture of experts' layer after its router: each token's weighted sum of its experts' results.
+
+        gate_up is [experts, 2 * intermediate, hidden] and down [experts, hidden, intermediate], plain or packed. The
+        ids and weights are [tokens, top_k]. An id outside the range adds nothing.
+        """
+        arguments = x, gate_up, down, expert_ids, expert_weights, activation, out
+        if isinstance(x, np.ndarray):
+            return self._on_arrays.moe(*arguments)
+        _require_plugin("x")
+        return sys.modules[TENSOR_PLUGIN].moe(self, *arguments)
 
 
 def _require_plugin(name: str) -> None:
@@ -151,13 +218,6 @@ def _import_plugin(name: str) -> None:
     if "torch" not in sys.modules:
         raise InputError(f"{name} is neither a numpy array nor a torch tensor", "Pass one of them.")
     import_module(TENSOR_PLUGIN)
-
-
-def _refuse_quantised(**given: Any) -> None:
-    for name, value in given.items():
-        if value is not None:
-            what = f"weights={value!r}" if isinstance(value, str) else name
-            raise UnsupportedError(f"no kernel family takes {what}", "Pass a plain weight and input, of one type.")
 
 
 @cache

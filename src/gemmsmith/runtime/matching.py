@@ -13,6 +13,7 @@ from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, ProblemType, Size
+from gemmsmith.core.weights import group_of
 from gemmsmith.runtime.strides import Form, NeedsCopy, Strided, forms, result_shape
 
 VECTORS = ("bias", "alpha_vector", "scale_a", "scale_b", "scale_c", "scale_d", "amax")
@@ -81,9 +82,10 @@ def activation_arguments(activation: Activation, given: Sequence[float] | None) 
     return float(given[0]), float(given[1])
 
 
-def fuses(problem: ProblemType, activation: Activation) -> bool:
-    """Whether its kernels compute a product of plain matrices, and have this activation."""
-    return problem.op in ("gemm", "linear") and not problem.weights and activation in problem.activations
+def fuses(problem: ProblemType, activation: Activation, weights: tuple[str, int] = ("", 0)) -> bool:
+    """Whether its kernels compute one product, with this activation, and an A of this format and size of group."""
+    same = (problem.weights, group_of(problem)) == weights
+    return problem.op in ("gemm", "linear") and same and activation in problem.activations
 
 
 def rounds(problem: ProblemType) -> bool:
@@ -222,4 +224,6 @@ def _lacking(form: Form, request: Request, problems: Iterable[ProblemType]) -> U
 
 def _summary(problem: ProblemType) -> str:
     kind = problem.transposes if problem.op == "gemm" else problem.op
+    kind += f" of {problem.experts} experts" * bool(problem.experts) + f" {problem.weights}" * bool(problem.weights)
+    kind += f" in groups of {group_of(problem)}" * (problem.weights == "int4")
     return " +".join([f"{problem.a} x {problem.b} {kind} to {problem.dest}", *_features(problem)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.errors import InputError, UnsupportedError
+from gemmsmith.core.errors import InputError
 from gemmsmith.core.kernel import Call, Kernel
 from gemmsmith.core.problem import Size
 from gemmsmith.families import launcher
@@ -45,7 +45,10 @@ def pack(caller: Caller, w: Any) -> Packed:
         operand = arrays.describe("w", w)
     except NeedsCopy:
         return pack(caller, _contiguous(caller, w))
-    require_matrix(operand)
+    if len(operand.shape) == 3:  # experts are read as they lie
+        return Packed(w if operand.contiguous else _contiguous(caller, w))
+    if len(operand.shape) != 2:
+        raise InputError(f"w has the shape {operand.shape}", "Pass a matrix, [out, in], or [experts, out, in].")
     kernel, nbytes = _packing(caller, operand)
     if not operand.pitch:
         problems = [one for one in caller.catalogue.problems if one.a is operand.dtype and not one.trans_b]
@@ -64,16 +67,10 @@ def pack(caller: Caller, w: Any) -> Packed:
     return Packed(w, image, caller.catalogue)
 
 
-def require_matrix(w: Strided) -> None:
-    if len(w.shape) == 3:
-        raise UnsupportedError(f"w has the shape {w.shape}, and no kernel takes experts' weights", "Pass [out, in].")
-    if len(w.shape) != 2:
-        raise InputError(f"w has the shape {w.shape}", "Pass a matrix, [out, in].")
-
-
 def _packing(caller: Caller, w: Strided) -> tuple[Kernel | None, int]:
     """A kernel that packs the weight, and the image's bytes, if every `linear` kernel of its type would read that."""
     kernels = [one for one in caller.catalogue.kernels if one.problem.op == "linear" and one.problem.a is w.dtype]
+    kernels = [one for one in kernels if not one.problem.weights]
     families = {kernel.solution.family for kernel in kernels}
     if len(families) != 1 or not caller.arrays.on_device or not w.span:
         return None, 0

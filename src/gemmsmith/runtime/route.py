@@ -167,7 +167,7 @@ class Route:
         at.setdefault("c", at["d"])
         if len(addresses) > len(names):
             at["workspace"], at["counters"] = addresses[-2:]
-        return self.call._replace(alpha=alpha, beta=beta, **at)
+        return self.call._replace(alpha=alpha, beta=beta).at(at)
 
     def _require_apart(self, addresses: Sequence[int], spans: Sequence[int]) -> None:
         out, end = addresses[-1], addresses[-1] + spans[-1]

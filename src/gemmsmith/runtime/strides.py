@@ -46,6 +46,10 @@ class Strided(NamedTuple):
                 rows *= length
         return pitch or width
 
+    @property
+    def contiguous(self) -> bool:
+        return bool(self.shape) and self.pitch == max(self.shape[-1], 1)
+
     def repacked(self) -> Strided:
         """A packed layout whose axes lie in the same order."""
         order = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])

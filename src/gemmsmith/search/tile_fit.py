@@ -11,6 +11,7 @@ from gemmsmith.core.hardware import floor_seconds, hardware
 from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case, Size
 from gemmsmith.core.solution import Solution
+from gemmsmith.ops import probed
 from gemmsmith.runtime.selection import TileModel
 from gemmsmith.search.least_squares import minimise
 from gemmsmith.search.task import Task
@@ -30,7 +31,8 @@ def probe_cases(task: Task) -> list[Case]:
     spread = np.outer(np.arange(1, 20 * PROBES), SPREADING) % 1
     extents = np.rint(least * np.divide(greatest, least) ** spread).astype(int)
     sizes = [Size(m, n, 1, k) for m, n, k in np.where(extents < 16, extents, extents // 16 * 16).tolist()]
-    return [Case(size) for size in sizes if floor_seconds(task.problem, size, task.arch) < longest][:PROBES]
+    cases = probed(task.problem, map(Case, sizes))
+    return [case for case in cases if floor_seconds(task.problem, case.size, task.arch) < longest][:PROBES]
 
 
 def tile_models(

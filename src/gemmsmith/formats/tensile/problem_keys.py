@@ -39,6 +39,7 @@ IGNORED = ("SetConstStrideA", "SetConstStrideB", "SetConstStrideBias")
 # Keys that Tensile lacks, each with its field of ProblemType and its default, at which it is not written.
 OURS = MappingProxyType(
     {"Operation": ("op", "gemm"), "Gated": ("gated", False), "MoreActivations": ("more_activations", False)}
+    | {"Experts": ("experts", 0), "TopK": ("top_k", 0), "Weights": ("weights", ""), "GroupSize": ("group_size", 0)}
 )
 
 _PAIRS = MappingProxyType(
@@ -158,16 +159,18 @@ def problem_name(problem: ProblemType | Keys, dialect: Dialect = Dialect.LITE5) 
         parts = {"GB": not keys["StridedBatched"], "MX": xf32, "SR": keys["StochasticRounding"]}
     else:
         parts = _lite_suffixes(keys, letters, dialect)
-    parts |= {key if value is True else value[0].upper() + value[1:]: True for key, value in _ours(keys).items()}
+    for key, value in _ours(keys).items():
+        parts[key if value is True else value[0].upper() + value[1:] if isinstance(value, str) else f"{key}{value}"] = 1
     return "_".join([name.rstrip("_"), *(part for part, present in parts.items() if present)])
 
 
 def serves(offered: ProblemType, asked: ProblemType) -> bool:
     """Whether a library would run the logic of one problem type for calls of another: an epilogue is optional."""
     same = ("a", "b", "mac_a", "mac_b", "dest", "compute", "trans_a", "trans_b", "conj_a", "conj_b", "aux", "amax")
+    ours = ("gated", "experts", "top_k", "weights", "group_size")
     covered = ("batched", "use_beta", "activation", "scale_cd", "bias", "alpha_vector")
     return (
-        all(getattr(offered, name) == getattr(asked, name) for name in same)
+        all(getattr(offered, name) == getattr(asked, name) for name in (*same, *ours))
         and all(getattr(offered, name) & getattr(asked, name) == getattr(asked, name) for name in covered)
         and set(asked.bias_types) <= set(offered.bias_types)
         and asked.scale_ab in ("", offered.scale_ab)
@@ -193,8 +196,11 @@ def _ours(keys: Keys) -> dict[str, Any]:
     """Those of our own keys that are not at their defaults."""
     found = {name: switch(keys, name) if default is False else keys.get(name) for name, (_, default) in OURS.items()}
     for name, value in found.items():
-        if value and OURS[name][1] and not (isinstance(value, str) and re.fullmatch(r"(?a)\w{1,32}", value)):
+        kind = type(OURS[name][1])
+        if value and kind is str and not (isinstance(value, str) and re.fullmatch(r"(?a)\w{1,32}", value)):
             raise wrong_value(name, value, "a short name of letters, digits and underscores")
+        if value and kind is int and not (is_whole(value) and value > 0):
+            raise wrong_value(name, value, "a whole number above 0")
     return {name: value for name, value in found.items() if value and value != OURS[name][1]}
 
 

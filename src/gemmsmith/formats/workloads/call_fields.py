@@ -42,8 +42,7 @@ def call_from(fields: Fields, dtype: DataType) -> tuple[ProblemType, Case]:
         raise InputError(f"beta is {fields.get('beta', '')[:40]!r}", "Give a number.") from None
     bias_type = problem.bias_types[0] if problem.bias else None
     case = Case(size_from(fields).full(problem), reads_c, activation, bias_type, problem.bias == 2)
-    if problem.op == "linear":
-        operations.check_linear(problem, case)
+    operations.check_case(problem, case)
     return problem, replace(case, reads_c=True) if residual else case
 
 
@@ -91,7 +90,7 @@ def _problem(values: tuple[str | None, ...], dtype: DataType) -> tuple[ProblemTy
     if fields["biasaxis"] not in ("", "m", "n"):
         raise InputError(f"bias_axis is {fields['biasaxis'][:40]!r}", "Use M or N.")
     axis = 2 if fields["biasaxis"] == "n" else 1
-    activation, gated = operations.activation_of(fields["activation"])
+    activation, gated = operations.activation_of(fields["activation"] or "swiglu" * (fields["op"] == "moe"))
     problem = ProblemType(
         *(a, b, mac_a, mac_b, dest, mac_a.accumulator),
         trans_a=op_a != "n",

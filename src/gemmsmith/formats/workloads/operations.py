@@ -9,10 +9,11 @@ from types import MappingProxyType
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.plugins import plugin_names
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
+from gemmsmith.core.weights import FORMATS, undivided
 from gemmsmith.formats.workloads.words import OFF, TYPES, Fields, switch, whole_field
 
 FIELDS = ("op", "residual", "experts", "topk", "weights", "groupsize")
-WEIGHTS = ("fp8_block", "int8", "int4", "mxfp4")
+WEIGHTS = tuple(FORMATS)
 
 _OWN = ("gemm", "linear", "grouped", "moe")
 _GATED = MappingProxyType({"swiglu": Activation.SWISH, "geglu": Activation.GELU})
@@ -68,7 +69,10 @@ def with_operation(problem: ProblemType, fields: Fields) -> ProblemType:
         problem = replace(problem, group_size=whole_field(fields, "groupsize"))
     if op in ("grouped", "moe"):
         experts, top_k = (whole_field(fields, name, 0, least=0) for name in ("experts", "topk"))
-        return replace(problem, trans_a=True, experts=experts, top_k=top_k)
+        problem = replace(problem, batched=False, experts=experts, top_k=top_k * (op == "moe"))
+        if op == "moe":  # its kernels have every gate
+            return replace(problem, trans_a=True, activation=True, more_activations=True)
+        return replace(problem, trans_a=problem.trans_a or not fields["transa"])
     if op != "linear":
         return problem
     if (fields["transa"] and not problem.trans_a) or problem.trans_b or problem.conj_a:
@@ -77,8 +81,22 @@ def with_operation(problem: ProblemType, fields: Fields) -> ProblemType:
     return replace(problem, trans_a=True, batched=False)
 
 
-def check_linear(problem: ProblemType, case: Case) -> None:
+def check_case(problem: ProblemType, case: Case) -> None:
     """The case is as written, before a residual is added."""
+    for inputs in (case.size.k, case.size.m) if problem.op == "moe" else (case.size.k,):
+        if fault := undivided(problem, inputs):
+            raise InputError(fault, "Check k and group_size; an expert layer's m counts too.")
+    if problem.op == "linear":
+        _check_linear(problem, case)
+    elif problem.op in ("grouped", "moe"):
+        if not problem.experts or (problem.op == "moe" and not 0 < problem.top_k <= problem.experts):
+            remedy = "Give experts, and for moe a top_k from 1 to their number."
+            raise InputError(f"{problem.op} has {problem.experts} experts and a top_k of {problem.top_k}", remedy)
+        if case.size.batch != 1:
+            raise InputError(f"{problem.op} has the batch {case.size.batch}", "Count every token in n.")
+
+
+def _check_linear(problem: ProblemType, case: Case) -> None:
     if case.size.batch != 1:
         raise InputError(f"a linear layer has the batch {case.size.batch}", "Count every token in n, or use op gemm.")
     if case.along_n:

@@ -10,21 +10,24 @@ import numpy as np
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.core.weights import group_of, quantises_x, weight_bytes
 from gemmsmith.ops.base import Operand
 from gemmsmith.ops.draws import Distribution, Values, addends, scales
+from gemmsmith.ops.weights import Quantisable, weight_operands
 
 ACTIVATION_ARGUMENTS = (0.25, 1.5)
 SATURATING = (Activation.CLIPPEDRELU, Activation.SIGMOID, Activation.TANH, Activation.CLAMP)
 
 
 def unsupported(problem: ProblemType) -> str | None:
-    return "only the operation linear can be gated" if problem.gated else None
+    return "only the operation linear can be gated or quantised" if problem.gated or problem.weights else None
 
 
 def full(problem: ProblemType, size: Size) -> Size:
     m, n, batch, k, ldd, ldc, lda, ldb = size
     rows_a, rows_b, rows = k if problem.trans_a else m, n if problem.trans_b else k, problem.rows(m)
-    return Size(m, n, batch, k, max(ldd, rows), max(ldc, rows), max(lda, rows_a), max(ldb, rows_b))
+    lda = rows_a if problem.weights else max(lda, rows_a)
+    return Size(m, n, batch, k, max(ldd, rows), max(ldc, rows), lda, max(ldb, rows_b))
 
 
 def flops(problem: ProblemType, size: Size) -> int:
@@ -34,7 +37,11 @@ def flops(problem: ProblemType, size: Size) -> int:
 def traffic(problem: ProblemType, size: Size) -> int:
     """A and B read once, D written once."""
     m, n, batch, k = size[:4]
-    return batch * (m * k * problem.a.bytes + n * k * problem.b.bytes + problem.rows(m) * n * problem.dest.bytes)
+    return batch * (weight_bytes(problem, m, k) + n * k * problem.b.bytes + problem.rows(m) * n * problem.dest.bytes)
+
+
+def probe(problem: ProblemType, size: Size) -> Size:
+    return size._replace(k=size.k + -size.k % (group_of(problem) or 1))
 
 
 def trial_call(problem: ProblemType, case: Case, timed: bool) -> Call:
@@ -55,8 +62,12 @@ def operands(problem: ProblemType, call: Call) -> Iterator[Operand]:
     a = batch if call.stride_a else 1, *((k, m) if problem.trans_a else (m, k))
     b = batch if call.stride_b else 1, *((n, k) if problem.trans_b else (k, n))
     c = batch if call.stride_c else 1, rows, n
-    yield Operand("a", problem.a, a, Values(problem.a, problem.mac_a, levels), lda, bulk=True)
-    yield Operand("b", problem.b, b, Values(problem.b, problem.mac_b, levels), ldb, bulk=True)
+    if problem.weights:
+        yield from weight_operands(problem, "a", 1, m, k)
+    else:
+        yield Operand("a", problem.a, a, Values(problem.a, problem.mac_a, levels), lda, bulk=True)
+    x = Quantisable(problem.b, group_of(problem)) if quantises_x(problem) else Values(problem.b, problem.mac_b, levels)
+    yield Operand("b", problem.b, b, x, ldb, bulk=True)
     yield Operand("d", dest, (batch, rows, n), ld=ldd, written=True)
     yield Operand("c", dest, c, addends(dest) if call.beta else None, ldc, bulk=True, within="d")
     if problem.aux:

@@ -40,7 +40,8 @@ def padded(problem: ProblemType, sizes: Iterable[Size], takes: Callable[[Size], 
         packed = size.full(problem)
         odd = Size(*size[:4], *((ld + 2) | 1 for ld in packed[4:]))
         aligned = Size(*size[:4], *(ld // 16 * 16 + 16 for ld in packed[4:]))
-        yield from [*filter(takes, (aligned, odd) if size.m % 16 == 0 else (odd, aligned))][:1]
+        ways = (aligned, odd) if size.m % 16 == 0 else (odd, aligned)
+        yield from [*filter(takes, (one.full(problem) for one in ways))][:1]
 
 
 def varied(problem: ProblemType, sizes: Iterable[Size], activations: Iterable[Activation]) -> Iterator[Case]:

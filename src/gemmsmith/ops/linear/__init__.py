@@ -13,14 +13,15 @@ import numpy as np
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
+from gemmsmith.ops import weights
 from gemmsmith.ops.activations import activated
 from gemmsmith.ops.base import Inputs
 from gemmsmith.ops.expected import Expected
-from gemmsmith.ops.gemm import flops, full, operands, traffic, trial_call
+from gemmsmith.ops.gemm import flops, full, operands, probe, traffic, trial_call
 from gemmsmith.ops.gemm.edges import edge_sizes, padded, varied
 from gemmsmith.ops.gemm.reference import EPILOGUE_ROUNDINGS, affine, result, scaled_c
 
-__all__ = ["edge_cases", "expect", "flops", "full", "operands", "traffic", "trial_call", "unsupported"]
+__all__ = ["edge_cases", "expect", "flops", "full", "operands", "probe", "traffic", "trial_call", "unsupported"]
 
 COMMONEST = (Activation.GELU, Activation.SWISH, Activation.NONE)
 
@@ -32,11 +33,11 @@ def unsupported(problem: ProblemType) -> str | None:
         return "a linear layer has no bias along N, alpha vector, E or amax"
     if problem.scalar.is_complex or (problem.gated and problem.scalar.is_integer):
         return f"a {'gated ' * problem.gated}linear layer cannot be computed in {problem.scalar}"
-    return None
+    return weights.unsupported(problem)
 
 
 def expect(problem: ProblemType, call: Call, inputs: Inputs) -> dict[str, Expected]:
-    grid = inputs.grid("d")
+    grid, inputs = inputs.grid("d"), weights.Dequantised(problem, inputs)
     values, error = activated(problem, call, *affine(problem, call, inputs, grid))
     if problem.gated:
         up, up_error = affine(problem, call, inputs, grid._replace(rows=grid.rows + call.size.m // 2))
@@ -48,7 +49,7 @@ def expect(problem: ProblemType, call: Call, inputs: Inputs) -> dict[str, Expect
 
 def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size], bool]) -> list[Case]:
     """A GEMM's sizes, and the small ones again until every activation has had a size that shows it."""
-    sizes = edge_sizes(problem, solution)
+    sizes = [probe(problem, size) for size in edge_sizes(problem, solution)]
     if problem.gated:  # most halves are multiples of 8 rows, which every family takes
         half, odd = -(-solution.tile_m // 16) * 8, [size._replace(m=size.m + size.m % 2) for size in sizes[:3:2]]
         rows = cycle((8, half, half + 8, max(half - 8, 8), 8, 40, 8, 2 * half + 8, half + 24))

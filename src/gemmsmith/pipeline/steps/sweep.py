@@ -19,6 +19,7 @@ from gemmsmith.formats.tensile.client_csv import FAILED, write_client_csv
 from gemmsmith.formats.tensile.logic import Logic, read_logic
 from gemmsmith.measure.bench import Bench
 from gemmsmith.measure.timing import SCREEN
+from gemmsmith.ops import probed
 from gemmsmith.pipeline.locks import hold
 from gemmsmith.pipeline.planning.step_settings import (
     Sweeping,
@@ -50,7 +51,8 @@ EVERY_SAMPLE = replace(SCREEN, cutoff=math.inf)
 def cases_of(settings: Sweeping) -> list[Case]:
     m, n = (HOST_M, HOST_N) if settings.arch == "host" else (SWEEP_M, SWEEP_N)
     ks = LAYER_K if _is_host_layer(settings) else SWEEP_K
-    return sweep_cases(settings.sweep_m or m, settings.sweep_n or n, settings.sweep_k or ks)
+    cases = sweep_cases(settings.sweep_m or m, settings.sweep_n or n, settings.sweep_k or ks)
+    return probed(settings.problem, cases) if settings.problem else cases
 
 
 def _is_host_layer(settings: Sweeping) -> bool:
