@@ -110,9 +110,14 @@ def read_model_config(
     spans = spans_of(DEFAULT_TOKENS if tokens is None else tokens)
     try:
         uses = _uses(_parsed(path), dtype, tensor_parallel, override, path)
-        return shapes_of((use._replace(projection=replace(use.projection, packed=packed)) for use in uses), spans)
+        return shapes_of((_packed(use) if packed else use for use in uses), spans)
     except InputError as error:
         raise error.at(path) from None
+
+
+def _packed(use: Use) -> Use:
+    layer = use.projection
+    return use._replace(projection=replace(layer, packed=True)) if isinstance(layer, Projection) else use
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import InputError
-from gemmsmith.core.problem import Case, ProblemType, Shape
+from gemmsmith.core.problem import Case, ProblemType, Shape, later
 from gemmsmith.formats.workloads.call_fields import call_from
 from gemmsmith.formats.workloads.operations import range_ends
 from gemmsmith.formats.workloads.words import whole_field
@@ -33,6 +33,13 @@ class Projection:
     residual: bool = False
     transposed: bool = False  # the weight is [in, out], as in Transformers' Conv1D
     packed: bool = False  # the kernels read a copy of the weight, as they do on the host
+    weights: str = later("")  # the format of a quantised weight; `dtype` is then that of x and the result
+    group_size: int = later(0)
+
+    def __repr__(self) -> str:
+        """Stored verdicts are keyed on this text, so a later field shows only where it is used."""
+        shown = (one.name for one in fields(self) if one.repr or getattr(self, one.name) != one.default)
+        return f"Projection({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @property
     def m(self) -> int:
@@ -44,17 +51,40 @@ class Projection:
 
     def call(self, tokens: int) -> tuple[ProblemType, Case]:
         """A transposed weight that is not packed is multiplied as it lies, which only a plain GEMM does."""
-        fields = {"m": self.m, "n": tokens, "k": self.k, "bias": int(self.bias), "activation": self.activation}
-        as_it_lies = self.transposed and not self.packed
-        fields |= {"beta": int(self.residual)} if as_it_lies else {"op": "linear", "residual": int(self.residual)}
-        return call_from({name: str(value) for name, value in fields.items()}, self.dtype)
+        row = {"m": self.m, "n": tokens, "k": self.k, "bias": int(self.bias), "activation": self.activation}
+        as_it_lies = self.transposed and not self.packed and not self.weights
+        row |= {"beta": int(self.residual)} if as_it_lies else {"op": "linear", "residual": int(self.residual)}
+        return _call(self, row)
+
+
+@dataclass(frozen=True)
+class Experts:
+    """A mixture of experts' layer, after its router."""
+
+    dtype: DataType
+    experts: int
+    top_k: int
+    m: int  # an expert's intermediate size
+    k: int  # the hidden size
+    activation: str = "swiglu"
+    weights: str = ""
+    group_size: int = 0
+
+    def call(self, tokens: int) -> tuple[ProblemType, Case]:
+        row = {"op": "moe", "m": self.m, "n": tokens, "k": self.k, "activation": self.activation}
+        return _call(self, row | {"experts": self.experts, "topk": self.top_k})
+
+
+def _call(layer: Projection | Experts, row: Mapping[str, object]) -> tuple[ProblemType, Case]:
+    row = {**row, "weights": layer.weights, "groupsize": layer.group_size}
+    return call_from({name: str(value) for name, value in row.items()}, layer.dtype)
 
 
 class Use(NamedTuple):
-    """A projection in a model."""
+    """A projection, or a layer of experts, in a model."""
 
     name: str
-    projection: Projection
+    projection: Projection | Experts
     layers: int = 1
     head: bool = False
 
