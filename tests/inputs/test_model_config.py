@@ -76,8 +76,8 @@ def test_a_text_config_takes_its_classs_defaults(read):
     ("config", "reading", "message"),
     [
         (QWEN3 | {"model_type": "mamba"}, {}, "'mamba' is unknown.*gemmsmith.record"),
-        (QWEN3 | {"model_type": "qwen3_moe", "num_experts": 128}, {}, "mixture of experts"),
-        (QWEN3 | {"quantization_config": {"bits": 4}}, {}, "quantised.*--dtype"),
+        (QWEN3 | {"num_experts": 128}, {}, "counts experts, and Transformers' qwen3 has none"),
+        (QWEN3 | {"quantization_config": {"bits": 4}}, {}, "no quant_method.*--dtype"),
         (QWEN3 | {"hidden_size": None}, {}, "hidden_size is missing"),
         (QWEN3 | {"hidden_size": [1]}, {}, "hidden_size is"),
         (QWEN3, {"tensor_parallel": 3}, "32 attention heads cannot be divided between 3"),
