@@ -19,6 +19,10 @@
 #define OFFSET (EXTENDED && IN == I8) /* VNNI takes one side unsigned, so it gets A + 128 */
 #define MOST_PANELS 4
 
+#ifndef STAND_IN
+#define DOT_WORDS(instruction, sum, a, b) __asm__(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
+
 /* The sums of a few panels and a few columns of B. */
 typedef struct {
     const real *a, *b;

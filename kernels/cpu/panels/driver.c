@@ -15,8 +15,6 @@
 #include "loops.h"
 #include "permission.h"
 
-#define NEIGHBOURS 3 /* whose items a thread looks at once its own are done */
-
 static void work(void *argument, int thread) {
     job *const j = argument;
     bench own;
@@ -37,19 +35,11 @@ static void work(void *argument, int thread) {
     if (j->kernel->end) j->kernel->end();
 }
 
-static matrix matrix_of(const void *at, long leading, int along_k) {
-    return along_k ? (matrix){at, leading, 1} : (matrix){at, 1, leading};
-}
-
 int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {
     if (!permitted()) return GEMMSMITH_NO_INSTRUCTIONS;
     if (call->m < 1 + GATED || call->n < 1 || call->batch < 1) return 0;
-    job j = {plan, call, plan->kernel, matrix_of(call->a, call->lda, call->trans_a), matrix_of(call->b, call->ldb, !call->trans_b)};
-    j.length = call->alpha ? call->k : 0; /* as in BLAS, alpha = 0 reads neither A nor B */
-    j.depth = panel_depth(j.length), j.panels = panel_count(call->m);
-    j.dots = !plan->packed && call->n <= DOT_COLUMNS && j.a.step == 1 && j.b.step == 1;
-    j.by_blocks = !plan->packed && (plan->pack_a || j.a.step != 1);
-    divide(&j);
+    job j = job_of(plan, call);
+    divide(&j, threads_for(plan, cycles_of(&j)));
     counter counters[j.threads];
     for (long i = 0; i < j.threads; i++) atomic_init(&counters[i].next, 0);
     j.counters = counters;

@@ -6,6 +6,7 @@
 #define FEW_COLUMNS 24          /* up to which reading A is the work, so threads divide it finely and not the columns */
 #define MOST_FACTORS (1L << 21) /* of B that a thread keeps */
 #define MOST_ITEM_PANELS 32
+#define NEIGHBOURS 3 /* whose items a thread looks at once its own are done */
 
 typedef struct {
     _Alignas(2 * LINE) atomic_long next;
@@ -16,6 +17,7 @@ typedef struct {
     const gemmsmith_call *call;
     const micro_kernel *kernel;
     matrix a, b;
+    const char *scales;               /* of a quantised A */
     long length, depth;               /* K in elements and in words */
     long panels, group, item_panels;  /* in all, in a tile and in an item */
     long block_columns, block_depth;
@@ -34,6 +36,20 @@ typedef struct {
     long tiles, least, longer; /* the first `longer` tiles have one more than the `least` columns, or matrix registers */
 } item;
 
+static matrix matrix_of(const void *at, long leading, int along_k) {
+    return along_k ? (matrix){at, leading, 1} : (matrix){at, 1, leading};
+}
+
+/* Not yet divided. */
+INLINE job job_of(const gemmsmith_plan *plan, const gemmsmith_call *call) {
+    job j = {plan, call, plan->kernel, matrix_of(call->a, call->lda, call->trans_a), matrix_of(call->b, call->ldb, !call->trans_b)};
+    j.length = call->alpha ? call->k : 0; /* as in BLAS, alpha = 0 reads neither A nor B */
+    j.depth = panel_depth(j.length), j.panels = panel_count(call->m);
+    j.dots = !plan->packed && call->n <= DOT_COLUMNS && j.a.step == 1 && j.b.step == 1;
+    j.by_blocks = !plan->packed && (plan->pack_a || j.a.step != 1);
+    return j;
+}
+
 INLINE item item_at(const job *j, long index, int final) {
     const long block = index / j->row_items, first = index % j->row_items * j->item_panels;
     const range columns = part_of(j->call->n, j->kernel->side, j->column_items, block % j->column_items);
@@ -48,11 +64,14 @@ INLINE range tile_columns(const job *j, const item *it, long index) {
     return (range){first, MIN(first + (it->least + (index < it->longer)) * j->kernel->side, it->columns.to)};
 }
 
-static long threads_for(const job *j) {
+static double cycles_of(const job *j) {
     const long n = j->call->n;
     const double products = (double)n * PARTS / (j->kernel->side > 1 ? 4 : 1), reading = VECTOR_BYTES / 4;
-    const double cycles = (double)j->call->batch * j->panels * (j->depth * (products + reading) + 8 * n);
-    return cycles < TEAM_CYCLES ? 1 : MIN(j->plan->pool->threads(j->plan->threads), cycles / THREAD_CYCLES);
+    return (double)j->call->batch * j->panels * (j->depth * (products + reading) + 8 * n);
+}
+
+static long threads_for(const gemmsmith_plan *plan, double cycles) {
+    return cycles < TEAM_CYCLES ? 1 : MIN(plan->pool->threads(plan->threads), cycles / THREAD_CYCLES);
 }
 
 /* As many panels as the registers hold beside the columns, unless that leaves fewer items than are wanted. */
@@ -84,8 +103,8 @@ static void cut_depth(job *j) {
 }
 
 /* Items are as large as the plan allows while each thread still has a few. */
-static void divide(job *j) {
-    j->threads = threads_for(j);
+static void divide(job *j, long threads) {
+    j->threads = threads;
     const long batch = j->call->batch, wanted = j->threads > 1 ? j->threads * ITEMS_A_THREAD : 1;
     const long fewest = GATED || j->dots ? 2 : 1; /* panels that belong together */
     j->group = group_for(j, fewest, wanted);

@@ -43,11 +43,16 @@ INLINE void aim_at_a(tile *t, const job *j, bench *own, const item *it, range pa
         else if (it->final && down && panels.to == it->panels.to) t->ahead = (const char *)t->a, t->ahead_step = 0;
         return;
     }
-    const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
     t->a = own->panels, t->a_stride = j->block_depth * WIDTH;
+#if WEIGHTS
+    decode_panels(own->panels, t->a_stride, coded_at(j->a.at, j->scales, j->call->k), j->call->m, panels, depth);
+    t->ahead = (const char *)t->a, t->ahead_step = 0;
+#else
+    const matrix a = of_entry(j->a, it->entry * j->call->stride_a);
     pack_panels(own->panels, t->a_stride, a, j->call->m, panels, depth, j->length);
     if (a.step == 1 && j->block_depth >= j->depth) t->ahead = element(a, panel_rows(j->call->m, next).from, 0);
     else t->ahead = (const char *)t->a, t->ahead_step = 0;
+#endif
 }
 
 /* The parts of D that are complete once these panels are. Returns how many there are. */

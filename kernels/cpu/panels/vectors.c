@@ -2,10 +2,6 @@
  * Where the processor cannot multiply a narrow type, the panel is widened in registers. Needs PANELS and COLUMNS. */
 #include "contract.h"
 
-#ifndef STAND_IN
-#define DOT_WORDS(instruction, sum, a, b) __asm__(#instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#endif
-
 INLINE vector part_of(const real *a, int part) {
     const words word = (words)load(a);
 #if PAIRS

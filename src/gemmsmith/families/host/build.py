@@ -21,6 +21,8 @@ SYMBOLS = {
     "gemm": "gemmsmith_kernel",
     "edge": "gemmsmith_kernel",
     "driver": "gemmsmith_launch",
+    "gate_up": "gemmsmith_launch",
+    "down": "gemmsmith_launch",
     "pool": "gemmsmith_threads",
 }
 DIAGNOSIS = re.compile(r"^\S+:\d+:\d+: error: .*", re.MULTILINE)  # only an error at a place is the source's fault

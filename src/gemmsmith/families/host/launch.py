@@ -35,22 +35,26 @@ def settings(solution: Solution) -> tuple[int, ...]:
 
 
 def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
+    return (Launch(kernel.code("driver"), arguments_of(kernel, call, device)),)
+
+
+def arguments_of(kernel: Kernel, call: Call, device: Device) -> bytes:
+    """The plan and the call."""
     addresses = {code.role: objects().address(code) for code in kernel.objects}
     if kernel.solution.option("Panels"):
         addresses["edge"] = call.packed  # they share a field
     parts = (addresses.get(role, 0) for role in PARTS)
-    arguments = PLAN.pack(*parts, device.info.compute_units, *settings(kernel.solution)) + CALL.pack(
+    return PLAN.pack(*parts, device.info.compute_units, *settings(kernel.solution)) + CALL.pack(
         *call.size,
         *(call.stride_a, call.stride_b, call.stride_c, call.stride_d),
         *(kernel.problem.trans_a, kernel.problem.trans_b, call.along_n, call.activation),
         *(call.alpha.real, call.beta.real, *call.activation_arguments),
         *(call.a, call.b, call.c, call.d, call.bias),
     )
-    return (Launch(kernel.code("driver"), arguments),)
 
 
 def packed_bytes(kernel: Kernel, m: int, k: int) -> int:
-    if kernel.problem.op != "linear" or not kernel.solution.option("Panels"):
+    if kernel.problem.op != "linear" or kernel.problem.weights or not kernel.solution.option("Panels"):
         return 0
     size_of = objects().load(kernel.code("driver"))["gemmsmith_packed_bytes"]
     size_of.restype, size_of.argtypes = ctypes.c_long, [ctypes.c_long] * 2

@@ -13,4 +13,5 @@ PARAMETERS = declared(
     switch("DotEdge", "rows that would leave a vector mostly empty go to a dot-product kernel"),
     switch("Axpy", "the micro-kernel streams a long column past a few of the other operand's"),
     number("Panels", 2, "the tile is this many packed panels of A, as in linear layers and narrow types"),
+    number("DotColumns", 32, "up to so many tokens meet a quantised weight in registers, and more meet panels of it"),
 )

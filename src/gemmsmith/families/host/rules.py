@@ -32,9 +32,13 @@ def unsupported(problem: ProblemType, target: Target) -> str | None:
     return None
 
 
+def missing_blocks(solution: Solution) -> str | None:
+    return None if all(solution.option(f"Block{side}") for side in "MNK") else "it needs BlockM, BlockN and BlockK"
+
+
 def reject(problem: ProblemType, solution: Solution, target: Target) -> str | None:
-    if not all(solution.option(name) for name in ("BlockM", "BlockN", "BlockK")):
-        return "it needs BlockM, BlockN and BlockK"
+    if reason := missing_blocks(solution):
+        return reason
     if panels.alone(problem) or solution.option("Panels"):
         return panels.reject(problem, solution, isa_of(target, problem.a))
     (mr, nr), lanes, dot = register_tile(solution), lanes_of(problem, target), solution.option("DotProduct")
