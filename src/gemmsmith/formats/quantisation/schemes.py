@@ -80,8 +80,9 @@ def awq(keys: Keys) -> Scheme:
 
 def compressed(group: Keys, layout: str) -> Scheme:
     """From one of compressed-tensors' `config_groups`. `layout` is the format of the whole checkpoint."""
-    if not (keys := mapping(group, "weights")):
+    if group.get("weights") is None:
         return PLAIN
+    keys = mapping(group, "weights")
     bits, kind, size = whole(keys, "num_bits", 8), _word(keys, "type", "int"), _group(keys, -1)
     strategy = _word(keys, "strategy", "group" if size else "channel" if keys.get("group_size") else "tensor")
     symmetric = switch({"symmetric": True, **keys}, "symmetric")
