@@ -60,9 +60,11 @@ class _Part:
             return partial(self._by_problem, self._branch, attribute)
         return getattr(self._module(""), attribute)
 
-    def _by_problem(self, branch: Callable[[ProblemType], str], attribute: str, subject: Any, *rest: Any) -> Any:
+    def _by_problem(
+        self, branch: Callable[[ProblemType], str], attribute: str, subject: Any, *rest: Any, **named: Any
+    ) -> Any:
         module = self._module(branch(subject.problem if isinstance(subject, Kernel) else subject))
-        return getattr(module, attribute)(subject, *rest)
+        return getattr(module, attribute)(subject, *rest, **named)
 
     def _module(self, branch: str) -> Any:
         name = f"{self._package}.{branch}.{self._name}" if branch else f"{self._package}.{self._name}"
