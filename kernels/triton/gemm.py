@@ -15,7 +15,8 @@ def workgroup(work):
 def locate(args, tile):
     """A tile's batch entry, first row and first column. Bands of `group` tiles along N (M if negative) go in turn."""
     group = args.work.group
-    tiles_m, tiles_n = (args.size.m - 1) // TILE[0] + 1, (args.size.n - 1) // TILE[1] + 1
+    tiles_m = (args.size.m - 1) // TILE[0] + 1
+    tiles_n = args.extra.tiles_n if GROUPED else (args.size.n - 1) // TILE[1] + 1
     banded, walked = tl.where(group > 0, tiles_n, tiles_m), tl.where(group > 0, tiles_m, tiles_n)
     batch, place = divide(tile, tiles_m * tiles_n)
     band, place = divide(place, tl.abs(group) * walked)
@@ -31,18 +32,13 @@ def divide(x, y):
 
 
 @triton.jit
-def await_inputs():
-    """Under a dependent launch, all before this overlaps the previous kernel, and the next may start after it."""
-    if DEPENDENT:
-        tl.extra.cuda.gdc_wait()
-        tl.extra.cuda.gdc_launch_dependents()
-
-
-@triton.jit
 def one_tile(args, number):
     batch, m, n = locate(args, number)
     await_inputs()
-    finish_tile(args, product(args, batch, m, n, 0, args.work.steps), batch, m, n)
+    if GROUPED:
+        args, batch, n = own_group(args, n)
+    if not GROUPED or n < args.size.n:
+        finish_tile(args, product(args, batch, m, n, 0, args.work.steps), batch, m, n)
 
 
 @triton.jit
@@ -54,8 +50,11 @@ def split(args, number):
     each, spare = divide(work.steps, work.share)
     first_step = sharer * each + tl.minimum(sharer, spare)
     await_inputs()
-    totals = product(args, batch, m, n, first_step, first_step + each + (sharer < spare))
-    share_tile(args, totals, batch, m, n, tile, tile * work.share, sharer, work.share)
+    if GROUPED:
+        args, batch, n = own_group(args, n)
+    if not GROUPED or n < args.size.n:
+        totals = product(args, batch, m, n, first_step, first_step + each + (sharer < spare))
+        share_tile(args, totals, batch, m, n, tile, tile * work.share, sharer, work.share)
 
 
 @triton.jit
@@ -99,8 +98,8 @@ def stream(args, number):
 
 
 @triton.jit
-def gemm(maps, size, work, a, b, c, d, epilogue):
-    args = Arguments(maps, size, work, a, b, c, d, epilogue)
+def gemm(maps, size, work, a, b, c, d, epilogue, extra):
+    args = Arguments(maps, size, work, a, b, c, d, epilogue, extra)
     tl.assume(work.steps > 0)
     number = workgroup(work)
     if SCHEDULE == "split":

@@ -12,9 +12,7 @@ def repack(source, target, size):
     along = (places.to(tl.int32) - lines * target.ld)[:, None] + tl.arange(0, VECTOR)[None, :]
     inside = (first_line + lines < size.lines)[:, None]
     starts = source.pointer + entry * source.stride + (first_line + lines) * source.ld
-    if DEPENDENT:
-        tl.extra.cuda.gdc_wait()
-        tl.extra.cuda.gdc_launch_dependents()
+    await_inputs()
     values = tl.load(starts[:, None] + along, inside & (along < source.length), other=0)
     flat = tl.arange(0, BLOCK // VECTOR)[:, None] * VECTOR + tl.arange(0, VECTOR)[None, :]
     tl.store(target.pointer + entry * target.stride + first + flat, values, inside)

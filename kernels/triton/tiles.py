@@ -31,9 +31,11 @@ def window(x, batch, line, start, lines, LINES: tl.constexpr, WIDTH: tl.constexp
 
 
 @triton.jit
-def read_halves(x, line, start, lines, LINES: tl.constexpr, WIDTH: tl.constexpr, AXIS: tl.constexpr):
+def read_halves(x, batch, line, start, lines, LINES: tl.constexpr, WIDTH: tl.constexpr, AXIS: tl.constexpr):
     """LINES / 2 lines from each half of a matrix, one after the other. Each half has `lines` lines."""
     corner, apart = x.pointer + line.to(tl.int64) * x.ld + start, lines * x.ld
+    if GROUPED:
+        corner += batch.to(tl.int64) * x.stride
     places = tl.expand_dims(tl.arange(0, LINES), AXIS)
     across, along = places % (LINES // 2), tl.expand_dims(tl.arange(0, WIDTH), 1 - AXIS)
     if LONGEST_LINE:
@@ -80,23 +82,31 @@ def narrow(x, TYPE: tl.constexpr):
 
 
 @triton.jit
-def factor(args, batch, first, k, SIDE: tl.constexpr, EXTENT: tl.constexpr):
-    """EXTENT rows of op(A) or columns of op(B), one K step deep, as the multiplier takes them."""
+def fetch(args, batch, first, k, SIDE: tl.constexpr, EXTENT: tl.constexpr, WIDTH: tl.constexpr, K_AXIS: tl.constexpr):
+    """EXTENT rows of op(A) or columns of op(B), WIDTH elements deep, as they are stored."""
     x = args.a if SIDE == 0 else args.b
-    K_AXIS: tl.constexpr = 1 if GEMV else 1 - (SIDE ^ SWAP)
-    if TMA:
-        entry = tl.where(x.stride == 0, 0, batch)
+    if GATHERED and SIDE == 1:
+        parts = read_gathered(x, k, K_AXIS)
+    elif TMA:
+        entry = tl.where(x.stride == 0, 0, 2 * batch if GATHERED else batch)  # each half of an expert is an entry
         if K_MAJOR[SIDE]:
-            tile = args.maps[SIDE].load([entry, first, k]).reshape(EXTENT, DEPTH)
+            tile = args.maps[SIDE].load([entry, first, k]).reshape(EXTENT, WIDTH)
         else:
-            tile = args.maps[SIDE].load([entry, k, first]).reshape(DEPTH, EXTENT)
+            tile = args.maps[SIDE].load([entry, k, first]).reshape(WIDTH, EXTENT)
         parts = (tile if K_MAJOR[SIDE] == K_AXIS else tile.T,)
     elif GATED and SIDE == 0:
-        parts = read_halves(x, first, k, args.d.length, EXTENT, DEPTH, K_AXIS)
+        parts = read_halves(x, batch, first, k, args.d.length, EXTENT, WIDTH, K_AXIS)
     elif K_MAJOR[SIDE]:
-        parts = read(x, batch, first, k, args.size[SIDE], EXTENT, DEPTH, K_AXIS)
+        parts = read(x, batch, first, k, args.size[SIDE], EXTENT, WIDTH, K_AXIS)
     else:
-        parts = read(x, batch, k, first, args.size.k, DEPTH, EXTENT, 1 - K_AXIS)
+        parts = read(x, batch, k, first, args.size.k, WIDTH, EXTENT, 1 - K_AXIS)
+    return parts
+
+
+@triton.jit
+def factor(args, batch, first, k, SIDE: tl.constexpr, EXTENT: tl.constexpr):
+    """One K step of what `fetch` gives, as the multiplier takes it."""
+    parts = fetch(args, batch, first, k, SIDE, EXTENT, DEPTH, 1 if GEMV else 1 - (SIDE ^ SWAP))
     if CONJUGATE[SIDE]:
         parts = (parts[0], -parts[1])
     return [narrow(narrow(part, MAC[SIDE]), MULTIPLIED[SIDE]) for part in parts]
@@ -136,6 +146,15 @@ def zeros(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 @triton.jit
 def product(args, batch, m, n, first_step, end_step):
     """The sums over these K steps for the tile at (m, n): one accumulator for each of SUB_TILES."""
+    if WEIGHTS != "":
+        totals = quantised_product(args, batch, m, n, first_step, end_step)
+    else:
+        totals = plain_product(args, batch, m, n, first_step, end_step)
+    return totals
+
+
+@triton.jit
+def plain_product(args, batch, m, n, first_step, end_step):
     totals = ()
     for i in tl.static_range(SUB_TILES):
         totals += (zeros(SIDES[0][i // CUTS[1]], SIDES[1][i % CUTS[1]]),)

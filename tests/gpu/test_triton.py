@@ -4,7 +4,17 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from support.triton_cases import ANY_SIZE, GATED, PROBLEMS, TECHNIQUES, faults, solution, transposed
+from support.triton_cases import (
+    ANY_SIZE,
+    GATED,
+    LAYERS,
+    PROBLEMS,
+    TECHNIQUES,
+    faults,
+    layer_faults,
+    solution,
+    transposed,
+)
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
@@ -31,6 +41,12 @@ FOR_EVERY_TYPE = {
     "persistent": solution(64, 64, 32, stages=3, SwapOperands=1, PersistentKernel=1, Repack=1),
     "TMA": solution(64, 64, 64, stages=3, SwapOperands=1, PersistentKernel=1, EpilogueSlices=2, **HOPPER),
 }
+FOR_LAYERS = {
+    "narrow": solution(64, 16, 128, stages=4, TMA=1, DependentLaunch=1),
+    "narrow, swapped": solution(64, 16, 128, stages=4, split_k=2, SwapOperands=1),
+    "wide": solution(128, 128, 64, 8, 4, TMA=1, DependentLaunch=1),
+    "wide, swapped": solution(128, 128, 128, 8, 3, SwapOperands=1, EpilogueSlices=4, TMA=1, DependentLaunch=1),
+}
 TRANSPOSES = ("NN", "NT", "TN", "TT")
 
 
@@ -49,6 +65,7 @@ def kernel_of(target, request):
         (one.encoded(target.arch.fnuz), chosen) for one in PROBLEMS.values() for chosen in FOR_EVERY_TYPE.values()
     ]
     pairs += [(GATED, one) for one in ALL_TECHNIQUES.values()]
+    pairs += [(problem, one) for problem, own in LAYERS.values() for one in (own, *FOR_LAYERS.values())]
     reasons = {
         pair: family("triton").unsupported(pair[0], target) or family("triton").reject(*pair, target) for pair in pairs
     }
@@ -92,6 +109,13 @@ def test_gated_layers(gpu, kernel_of, technique):
     assert not faults(gpu, kernel, 8)
     assert check_edges(gpu, kernel) is None
     assert check(gpu, kernel, Case(size, True, Activation.SWISH, GATED.dest), repeatable=True) is None
+
+
+@pytest.mark.parametrize("technique", ["own", *FOR_LAYERS])
+@pytest.mark.parametrize("name", LAYERS)
+def test_experts_and_quantised_weights(gpu, kernel_of, name, technique):
+    problem, own = LAYERS[name]
+    assert not layer_faults(gpu, kernel_of(problem, FOR_LAYERS.get(technique, own)), (1, 37, 300, 2500))
 
 
 @pytest.mark.parametrize("technique", FOR_EVERY_TYPE)

@@ -9,7 +9,7 @@ from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.families import launcher, nominal_call
-from gemmsmith.measure.check import REFUSED, check
+from gemmsmith.measure.check import REFUSED, check, check_edges
 
 
 def solution(m, n, depth, waves=4, stages=2, instruction=0, split_k=1, stream_k=0, group=8, **options):
@@ -109,3 +109,49 @@ TECHNIQUES = {
     "GEMV": solution(16, 1, 128, **ANY_SIZE),
     "GEMV along N": solution(1, 16, 128, split_k=3, **ANY_SIZE),
 }
+
+
+def quantised(weights, dtype=T.BF16, **features):
+    return linear(dtype, weights=weights, **features)
+
+
+def grouped(dtype=T.BF16, **features):
+    return ProblemType.of(dtype, **{"op": "grouped", "trans_a": True, "batched": False, "experts": 5} | features)
+
+
+def moe(dtype=T.BF16, **features):
+    own = {"op": "moe", "gated": True, "activation": True, "more_activations": True, "top_k": 2}
+    return grouped(dtype, **own | features)
+
+
+NARROW = solution(32, 16, 64, waves=2)
+SHARED = replace(NARROW, split_k=2).with_options(SwapOperands=1)
+LAYERS = {
+    "grouped": (grouped(), NARROW),
+    "grouped, as Tensile has it": (
+        grouped(T.F16, experts=0, batched=True, trans_a=False, bias=1, bias_types=(T.F32,), activation=True),
+        solution(48, 24, 32, waves=2, split_k=2, **ANY_SIZE),
+    ),
+    "moe": (moe(), NARROW),
+    "moe, split": (moe(T.F16, experts=11, top_k=9), SHARED.with_options(SecondSplit=3, Unaligned=7, WideOffsets=1)),
+    "moe in fp8_block": (moe(weights="fp8_block"), NARROW),
+    "moe in int4": (moe(weights="int4", group_size=64), NARROW),
+    "moe in mxfp4": (moe(T.F16, weights="mxfp4"), SHARED),
+    "int4, sums scaled": (quantised("int4"), NARROW),
+    "int4, weights scaled": (quantised("int4", T.F16, group_size=32, gated=True), SHARED),
+    "int8": (quantised("int8", gated=True), NARROW.with_options(Unaligned=7)),
+    "mxfp4": (quantised("mxfp4"), replace(NARROW, stream_k=3)),
+    "fp8_block": (quantised("fp8_block"), NARROW),
+    "fp8_block, gated": (quantised("fp8_block", T.F16, gated=True), SHARED),
+}
+
+
+def layer_faults(device, kernel, tokens):
+    """At the edges, and at each of these counts of tokens twice, for equal bits."""
+    problem, found = kernel.problem, [check_edges(device, kernel)]
+    m, k = (128, 128) if problem.op == "moe" and problem.weights else (40, 72) if not problem.weights else (272, 384)
+    for n in tokens:
+        size = Size(m, n, 1 if problem.experts or problem.op == "linear" else 3, k)
+        case = Case(size, problem.op != "moe", problem.activations[-3:][0], next(iter(problem.bias_types), None))
+        found.append(check(device, kernel, case, n, repeatable=True))
+    return [*filter(None, found)]

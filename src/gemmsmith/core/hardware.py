@@ -9,6 +9,7 @@ from gemmsmith.core.arch import Arch, DeviceInfo
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.isa import VECTOR_BYTES, runs
 from gemmsmith.core.problem import ProblemType, Size
+from gemmsmith.core.weights import quantises_x
 
 MIB = 1 << 20
 
@@ -35,6 +36,10 @@ class Hardware:
             return self.fp8 if dtype.is_fp8 else self.int8
         by_precision = {24: self.f32, 53: self.f64}
         return self.xf32 if dtype is DataType.XF32 else by_precision.get(dtype.precision, self.half)
+
+    def multiplied(self, problem: ProblemType) -> DataType:
+        """The type whose rate bounds the problem."""
+        return max(problem.mac_a, DataType.F8, key=self.rate) if quantises_x(problem) else problem.mac_a
 
     def peak(self, dtype: DataType) -> float:
         """Operations a second of the whole device."""
@@ -82,4 +87,4 @@ def _processor(isa: str, threads: int) -> Hardware:
 def floor_seconds(problem: ProblemType, size: Size, arch: Arch, info: DeviceInfo | None = None) -> float:
     """The roofline: the longer of the arithmetic at the peak rate and the least traffic at the peak bandwidth."""
     row = hardware(arch, info)
-    return max(size.flops(problem) / row.peak(problem.mac_a), size.traffic(problem) / row.bandwidth)
+    return max(size.flops(problem) / row.peak(row.multiplied(problem)), size.traffic(problem) / row.bandwidth)

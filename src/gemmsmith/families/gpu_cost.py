@@ -9,9 +9,11 @@ import numpy as np
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.hardware import Hardware
 from gemmsmith.core.problem import Case, ProblemType
+from gemmsmith.core.weights import quantises_x, weight_bytes
 from gemmsmith.families.columns import Columns, fitted, soft_max
 
 MOST_WAVES = 32
+UNPACKING = 0.03  # clocks of a compute unit for each quantised weight, from the count of instructions; not fitted
 MOST_READERS = 4  # of one tile of an operand, that each add to its traffic
 
 
@@ -72,6 +74,8 @@ class GpuModel:
 
     def __init__(self, problem: ProblemType, s: Columns, arch: Arch, hardware: Hardware):
         self.problem, self.s, self.arch, self.hardware = problem, s, arch, hardware
+        self.a_bytes = weight_bytes(problem, 1024, 1024) / 1024**2
+        self.b_bytes, self.mac = 1 if quantises_x(problem) else problem.b.bytes, hardware.multiplied(problem)
         rows_are_m = (s["SwapOperands"] > 0) == self.by_hand
         self.rows = np.where(rows_are_m, s["tile_m"], s["tile_n"])  # the matrix instruction's first operand
         self.columns = np.where(rows_are_m, s["tile_n"], s["tile_m"])
@@ -90,8 +94,8 @@ class GpuModel:
         """The case's N may be an array, with a count for each solution."""
         s, hardware = self.s, self.hardware
         down = np.ceil(max(case.size.m, 1) / (s["tile_m"] * self.clusters[0])) * self.clusters[0]
-        across = np.ceil(np.maximum(case.size.n, 1) / (s["tile_n"] * self.clusters[1])) * self.clusters[1]
-        tiles = down * across * max(case.size.batch, 1)
+        across = self._across(case)
+        tiles = down * across * np.maximum(case.size.batch, 1)
         steps, visits, parts, busy, astray = self._schedule(tiles, np.ceil(max(case.size.k, 1) / s["depth_u"]))
         resident = np.minimum(self.occupancy, visits)
         loop = steps * self._step(case, rates, resident, busy) * (1 + np.minimum(2, self.spills * rates.spill))
@@ -106,11 +110,15 @@ class GpuModel:
             launch = launch + ((s["Repack"] > 0) | self.by_hand) * (launch + 2 * unaligned / flow)
         return (launch + start + soft_max(rates.outer_overlap, loop + rest, memory)) / (hardware.gigahertz * 1e9)
 
+    def _across(self, case: Case) -> np.ndarray:
+        """The tiles along N."""
+        return np.ceil(np.maximum(case.size.n, 1) / (self.s["tile_n"] * self.clusters[1])) * self.clusters[1]
+
     def _room(self, registers: np.ndarray) -> np.ndarray:
         """Workgroups that fit in a compute unit, by the compiler's figures where there are any."""
-        s, problem = self.s, self.problem
+        s = self.s
         buffers = np.where(s["DirectToLds"] + (self.arch.name == "sm_90"), s["stages"], np.maximum(s["stages"] - 1, 1))
-        staged = buffers * s["depth_u"] * (s["tile_m"] * problem.a.bytes + s["tile_n"] * problem.b.bytes)
+        staged = buffers * s["depth_u"] * (s["tile_m"] * self.a_bytes + s["tile_n"] * self.b_bytes)
         by_lds = self.arch.lds_bytes / np.where(s["shared"] > 0, s["shared"], staged)
         by_registers = self.hardware.registers / (registers * s["waves"] * self.arch.wavefront)
         return np.minimum(by_lds, by_registers)
@@ -137,9 +145,9 @@ class GpuModel:
 
     def _step(self, case: Case, rates: GpuRates, resident: np.ndarray, busy: np.ndarray) -> np.ndarray:
         """One step along K of one tile: the matrix unit, the LDS, the L2 and the wait for memory overlap."""
-        s, problem, depth = self.s, self.problem, self.s["depth_u"]
-        from_a = np.minimum(s["tile_m"], case.size.m) * depth * problem.a.bytes
-        from_b = np.minimum(s["tile_n"], case.size.n) * depth * problem.b.bytes
+        s, depth = self.s, self.s["depth_u"]
+        from_a = np.minimum(s["tile_m"], case.size.m) * depth * self.a_bytes
+        from_b = np.minimum(s["tile_n"], case.size.n) * depth * self.b_bytes
         from_l2 = from_a / self.clusters[1] + from_b / self.clusters[0]
         fetch = np.maximum((from_a + from_b) / rates.cache_flow, from_l2 * busy / rates.shared_flow)
         fetch = fetch * np.where(s["Unaligned"] % 4 > 0, rates.unaligned, 1)
@@ -151,7 +159,7 @@ class GpuModel:
     def _multiply(self, rates: GpuRates, resident: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Clocks of the matrix unit, and of feeding it from the LDS, in one step."""
         s, problem, rows, columns = self.s, self.problem, self.rows, self.columns
-        rate = np.where(np.minimum(rows, columns) > 1, self.hardware.rate(problem.mac_a), self.hardware.f32 / 4)
+        rate = np.where(np.minimum(rows, columns) > 1, self.hardware.rate(self.mac), self.hardware.f32 / 4)
         rate = rate * rates.matrix * np.minimum(1, s["waves"] * resident / 4)
         rate = rate / np.where(s["waves"] * resident == 4, rates.lone, 1)
         matrix = (8 if problem.a.is_complex else 2) * rows * columns * s["depth_u"] / rate
@@ -163,7 +171,9 @@ class GpuModel:
             )
         if not self.by_hand:
             matrix = matrix * np.where(np.log2(rows * columns) % 1 > 0, rates.pieces, 1)
-        return matrix, read * s["depth_u"] * problem.mac_a.bytes / rates.lds_flow
+        if problem.weights and not quantises_x(problem):
+            matrix = soft_max(2, matrix, UNPACKING * s["tile_m"] * s["depth_u"])
+        return matrix, read * s["depth_u"] * self.mac.bytes / rates.lds_flow
 
     def _ends(
         self, case: Case, rates: GpuRates, visits: np.ndarray, resident: np.ndarray, parts: np.ndarray
@@ -198,7 +208,7 @@ class GpuModel:
         wanted = np.where(s["group"] < 0, together / np.maximum(-s["group"], 1), s["group"] * self.clusters[1])
         band = np.clip(np.maximum(wanted, together / down), 1, across)
         height = np.clip(together / band, 1, down)
-        a, b = max(m * k, 1) * problem.a.bytes, np.maximum(n * k, 1) * problem.b.bytes
+        a, b = max(m * k, 1) * self.a_bytes, np.maximum(n * k, 1) * self.b_bytes
         kept = self.hardware.cache * rates.reuse
         passes_a = 1 + (across / band - 1) * a / (a + kept)
         passes_b = 1 + (down / height - 1) * b / (b + kept * across / band)

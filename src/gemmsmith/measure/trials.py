@@ -168,7 +168,7 @@ class Trials:
         family, call = launcher(kernel.solution.family), copies.calls_for(kernel)[copy]
         needed = family.workspace(kernel.problem, kernel.solution, call, self.device.info.compute_units)
         launches = family.launches(kernel, call._replace(workspace=copies.workspace(needed)), self.device)
-        return launches if kernel.problem.chained else tuple(one._replace(dependent=False) for one in launches)
+        return launches if kernel.problem.chained else (launches[0]._replace(dependent=False), *launches[1:])
 
     def _copies_of(self, problem: ProblemType, case: Case) -> Copies:
         """Recent cases stay on the device, since a search comes back to them."""

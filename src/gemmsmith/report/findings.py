@@ -42,16 +42,18 @@ class Rejection(NamedTuple):
 def rooflines(outcomes: Sequence[Outcome]) -> list[Roofline]:
     """One for each multiplied type, since each has its own roof. The chains share a device."""
     points, found = defaultdict(list), []
+    arch = ARCHITECTURES.get(outcomes[0].arch) if outcomes else None
+    row = hardware(arch, outcomes[0].info) if arch else None
     for outcome in outcomes:
         for case, best in outcome.winners.items():
             if outcome.problem and (flops := case.size.flops(outcome.problem)):
                 speed = flops / seconds(best) / 1e9
                 title = f"{case.size} {outcome.problem.transposes}: {number(speed)} GFLOPS"
-                points[outcome.problem.mac_a].append(Point(flops / case.size.traffic(outcome.problem), speed, title))
+                dtype = row.multiplied(outcome.problem) if row else outcome.problem.mac_a
+                points[dtype].append(Point(flops / case.size.traffic(outcome.problem), speed, title))
     for dtype, own in points.items():
         caption, roof = str(dtype), []
-        if arch := ARCHITECTURES.get(outcomes[0].arch):
-            row = hardware(arch, outcomes[0].info)
+        if row:
             peak, flow = row.peak(dtype) / 1e9, row.bandwidth / 1e9
             corners = min(peak / flow / 2, *(p.x for p in own)), peak / flow, max(2 * peak / flow, *(p.x for p in own))
             roof = [Point(x, min(peak, x * flow)) for x in corners]

@@ -8,22 +8,26 @@ from gemmsmith.core.arch import architecture
 from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
+from gemmsmith.core.weights import FORMATS, group_of, quantises_x, undivided
 from gemmsmith.devices.base import Device, Launch
+from gemmsmith.families.triton import quantiser
 from gemmsmith.families.triton.variant import (
     ALIGNMENT,
+    CACHE_LINE,
     REPACK_BYTES,
     UNALIGNED_D,
     Box,
     Variant,
     pack,
+    padded,
     real,
     repack_signature,
 )
+from gemmsmith.ops.grouped import MOST_GROUPS, flattened
 
 ABIS = (1,)
 LARGEST_COUNT = 2**31 - 2**16  # sizes and tile numbers are 32-bit, and are rounded up to tiles and grids
 COUNTERS = COUNTER_BYTES // 4
-REPACKED_LINE = 128  # bytes; lines that start on a cache line load faster than those that are merely aligned
 
 
 class Matrix(NamedTuple):
@@ -44,8 +48,18 @@ class Matrix(NamedTuple):
 
 def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
     variant = Variant(problem, solution)
-    if max(*call.size[:4], _tiles(solution, call)) * variant.parts > LARGEST_COUNT:
+    call = _flat(variant, call)
+    columns = _tiles_n(variant, call) * solution.tile_n * variant.grouped
+    if max(*call.size[:4], columns, _tiles(variant, call)) * variant.parts > LARGEST_COUNT:
         return "a size or the number of tiles needs more than 31 bits"
+    if variant.grouped and call.experts > (problem.experts or MOST_GROUPS):
+        return f"the kernel takes at most {problem.experts or MOST_GROUPS} groups"
+    if problem.weights and (not call.size.k or undivided(problem, call.size.k)):
+        return "a quantised weight needs a K of one or more whole groups"
+    if quantises_x(problem):
+        if fault := quantiser.refusal(variant, call):
+            return fault
+        call = call if any(call.b_scale_steps) else quantiser.quantised(call, 0)
     if variant.tma and not call.size.k:
         return "TMA needs K of at least 1"
     if problem.gated and (call.size.m % 2 or call.size.batch > 1):
@@ -68,59 +82,93 @@ def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
 
 def workspace(problem: ProblemType, solution: Solution, call: Call, compute_units: int) -> int:
     variant = Variant(problem, solution)
+    call = _flat(variant, call)
     copies = _repacked(variant, _matrices(variant, call), 0)
-    return _slot_bytes(variant, call, compute_units) + sum(matrix.nbytes for matrix in copies.values())
+    codes = quantiser.nbytes(call) if quantises_x(problem) else 0
+    return codes + _slot_bytes(variant, call, compute_units) + sum(matrix.nbytes for matrix in copies.values())
 
 
-def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
-    variant, units = Variant(kernel.problem, kernel.solution), device.info.compute_units
-    dependent = bool(kernel.solution.option("DependentLaunch"))
+def launches(kernel: Kernel, call: Call, device: Device, role: str = "gemm") -> tuple[Launch, ...]:
+    variant, units, arch = (
+        Variant(kernel.problem, kernel.solution),
+        device.info.compute_units,
+        architecture(kernel.arch),
+    )
+    call, found, dependent = _flat(variant, call), list[Launch](), bool(kernel.solution.option("DependentLaunch"))
+    if quantises_x(kernel.problem) and (arch.fnuz or not any(call.b_scale_steps)):
+        found.append(quantiser.launch(kernel, call, dependent))
+        call = quantiser.quantised(call, call.workspace)
     given = _matrices(variant, call)
     copies = _repacked(variant, given, call.workspace + _slot_bytes(variant, call, units))
-    found = [_repack(kernel, given[name], copy, dependent) for name, copy in copies.items() if copy.nbytes]
+    found += [_repack(kernel, given[name], copy, dependent) for name, copy in copies.items() if copy.nbytes]
     matrices = given | copies
     maps = tuple(_tensor_map(device, matrices[name], box) for name, box in variant.boxes.items())
     values = {name: matrix._asdict() for name, matrix in matrices.items()}
-    values |= {"size": call.size._asdict(), "epilogue": _epilogue(kernel.problem, call)}
-    dies = min(kernel.solution.option("WorkGroupMappingXCC") or 1, architecture(kernel.arch).dies_of(units))
-    shared = {"slots": call.workspace, "counters": call.counters, "dies": dies, "group": _group(kernel.solution, call)}
+    values |= {"size": call.size._asdict(), "epilogue": _epilogue(kernel.problem, call), "extra": _extra(variant, call)}
+    dies = min(kernel.solution.option("WorkGroupMappingXCC") or 1, arch.dies_of(units))
+    shared = {"slots": call.workspace, "counters": call.counters, "dies": dies, "group": _group(variant, call)}
     for work in _schedule(variant, call, units):
         arguments = pack(variant.signature, values | {"work": work | shared}, maps)
-        found.append(Launch(kernel.code(), arguments, work["grid"], dependent=dependent))
+        found.append(Launch(kernel.code(role), arguments, work["grid"], dependent=dependent))
     return tuple(found)
+
+
+def _flat(variant: Variant, call: Call) -> Call:
+    return flattened(variant.problem, call) if variant.grouped else call
 
 
 def _ceil(count: int, step: int) -> int:
     return -(-count // step)
 
 
-def _tiles(solution: Solution, call: Call) -> int:
-    return _ceil(call.size.m, solution.tile_m) * _ceil(call.size.n, solution.tile_n) * call.size.batch
+def _tiles_n(variant: Variant, call: Call) -> int:
+    """With groups, as many as any sizes of theirs could need."""
+    n, width = call.size.n, variant.solution.tile_n
+    return min(n, (n + call.experts * (width - 1)) // width) if variant.grouped else _ceil(n, width)
 
 
-def _group(solution: Solution, call: Call) -> int:
+def _tiles(variant: Variant, call: Call) -> int:
+    return _ceil(call.size.m, variant.solution.tile_m) * _tiles_n(variant, call) * call.size.batch
+
+
+def _group(variant: Variant, call: Call) -> int:
     """WorkGroupMapping, cut to the tiles that there are."""
+    solution = variant.solution
     if solution.group < 0:
         return max(solution.group, -_ceil(call.size.m, solution.tile_m))
-    return min(solution.group or 1, _ceil(call.size.n, solution.tile_n))
+    return min(solution.group or 1, _tiles_n(variant, call))
 
 
 def _matrices(variant: Variant, call: Call) -> dict[str, Matrix]:
     problem, size, parts = variant.problem, call.size, variant.parts
     shapes = {
-        "a": (problem.a, (size.k, size.m) if problem.trans_a else (size.m, size.k)),
-        "b": (problem.b, (size.n, size.k) if problem.trans_b else (size.k, size.n)),
+        "a": (variant.stored[0], (size.k, size.m) if problem.trans_a else (size.m, size.k)),
+        "b": (variant.stored[1], (size.n, size.k) if problem.trans_b else (size.k, size.n)),
         "d": (problem.dest, (problem.rows(size.m), size.n)),
     }
     if call.beta and problem.use_beta:
         shapes["c"] = shapes["d"]
     matrices = {}
     for name, (dtype, (length, lines)) in shapes.items():
-        stride = getattr(call, f"stride_{name}") * parts if size.batch > 1 else 0
-        ld = getattr(size, f"ld{name}") * parts if lines > 1 else length * parts
-        entries = size.batch if stride else 1
-        matrices[name] = Matrix(getattr(call, name), stride, ld, length * parts, lines, entries, real(dtype).bytes)
+        count, per = (max(call.experts, size.batch), variant.per_element) if name == "a" else (size.batch, 1)
+        stride = getattr(call, f"stride_{name}") * parts // per if count > 1 else 0
+        ld, length = (getattr(size, f"ld{name}") if lines > 1 else length) * parts // per, length * parts // per
+        matrices[name] = Matrix(
+            getattr(call, name), stride, ld, length, lines, count if stride else 1, real(dtype).bytes
+        )
     return {"c": matrices["d"]} | matrices
+
+
+def _extra(variant: Variant, call: Call) -> dict[str, int]:
+    problem, values = variant.problem, dict[str, int]()
+    if variant.grouped:
+        values |= {name: call.address(name) for name in ("offsets", "lines")}
+        values |= {"groups": call.experts, "tiles_n": _tiles_n(variant, call)}
+    if problem.weights:
+        rows, groups = FORMATS[problem.weights].shapes(call.size.m, call.size.k, group_of(problem))[1]
+        values |= {"scales": call.address("a_scales"), "scales_stride": rows * groups, "scales_ld": groups}
+        values["x_scales"], values["token_step"], values["group_step"] = call.address("b_scales"), *call.b_scale_steps
+    return values
 
 
 def _misaligned(variant: Variant, name: str, matrix: Matrix) -> bool:
@@ -136,7 +184,7 @@ def _repacked(variant: Variant, matrices: dict[str, Matrix], address: int) -> di
     for name in "ab" if variant.solution.option("Repack") else "":
         matrix = matrices[name]
         if _misaligned(variant, name, matrix):
-            line = REPACKED_LINE if matrix.length * matrix.itemsize > 8 * REPACKED_LINE else ALIGNMENT
+            line = CACHE_LINE if matrix.length * matrix.itemsize > 8 * CACHE_LINE else ALIGNMENT
             ld = matrix.length + -matrix.length % (line // matrix.itemsize)
             stride = ld * matrix.lines if matrix.stride else 0
             copies[name] = matrix._replace(pointer=address, stride=stride, ld=ld, length=ld)
@@ -154,7 +202,7 @@ def _repack(kernel: Kernel, source: Matrix, target: Matrix, dependent: bool) -> 
 def _tensor_map(device: Device, matrix: Matrix, box: Box) -> bytes:
     if box.entries > 1:
         lines = matrix.lines // box.entries
-        matrix = matrix._replace(lines=lines, entries=box.entries, stride=lines * matrix.ld)
+        matrix = matrix._replace(lines=lines, entries=box.entries * matrix.entries, stride=lines * matrix.ld)
     shape = matrix.length, matrix.lines, matrix.entries
     strides = [step * matrix.itemsize for step in (matrix.ld, matrix.stride or matrix.ld)]
     return cast(Any, device).tensor_map(matrix.pointer, matrix.itemsize, shape, strides, box.transfer, box.swizzle)
@@ -163,7 +211,7 @@ def _tensor_map(device: Device, matrix: Matrix, box: Box) -> bytes:
 def _schedule(variant: Variant, call: Call, compute_units: int) -> list[dict[str, int]]:
     """The division of work for each launch. With K = 0, one step of zeros is summed."""
     solution = variant.solution
-    tiles, steps = _tiles(solution, call), max(_ceil(call.size.k, solution.depth_u), 1)
+    tiles, steps = _tiles(variant, call), max(_ceil(call.size.k, solution.depth_u), 1)
     work = {"grid": tiles, "steps": steps, "tiles": tiles, "first_tile": 0, "share": 1}
     resident = compute_units * max(solution.option("PersistentKernel"), 1)
     if variant.schedule == "persistent":
@@ -194,8 +242,7 @@ def _stream(tiles: int, steps: int, resident: int, tail: int) -> dict[str, int]:
 def _slot_bytes(variant: Variant, call: Call, compute_units: int) -> int:
     work = _schedule(variant, call, compute_units)[0]
     slots = {"split": work["grid"], "stream": 2 * work["grid"] * (work["first_tile"] < work["tiles"])}
-    nbytes = slots.get(variant.schedule, 0) * variant.slot_bytes
-    return nbytes + -nbytes % REPACKED_LINE
+    return padded(slots.get(variant.schedule, 0) * variant.slot_bytes)
 
 
 def _epilogue(problem: ProblemType, call: Call) -> dict[str, Any]:

@@ -11,6 +11,7 @@ PARAMETERS = declared(
     number("EpilogueSlices", 64, "the pieces in which a tile is finished, to save registers and LDS"),
     number("PersistentKernel", 16, "workgroups a compute unit, each of which takes tile after tile"),
     number("StreamKTail", 64, "workgroups that share each tile of the last wave; 0 streams two waves", at_launch=True),
+    number("SecondSplit", 128, "an expert layer: GlobalSplitU of its second GEMM"),
     number("KPack", 2, "AMD: matrix instructions that one read of the LDS feeds"),
     number("WavesPerEU", 8, "AMD: the wavefronts on a SIMD that the compiler leaves registers for"),
     switch("DirectToLds", "gfx950: A and B are copied to the LDS asynchronously, and not through registers"),

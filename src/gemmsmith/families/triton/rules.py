@@ -6,6 +6,7 @@ from gemmsmith.core.arch import Arch
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
+from gemmsmith.core.weights import group_of, quantises_x
 from gemmsmith.families.base import Target
 from gemmsmith.families.triton.source import multiplied
 from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, Variant
@@ -18,6 +19,7 @@ AMPERE = ("sm_80", "sm_86")
 def unsupported(problem: ProblemType, target: Target) -> str | None:
     arch, inputs = target.arch, (problem.a, problem.b, problem.mac_a, problem.mac_b)
     types = {*inputs, problem.dest, problem.aux or problem.dest, *problem.bias_types}
+    types |= {DataType.F8} if quantises_x(problem) else set()
     absent = {DataType.I8X4, DataType.I64}
     if arch.backend == "cuda":
         absent |= {DataType.F8_FNUZ, DataType.BF8_FNUZ} | ({DataType.F8} if arch.name in AMPERE else set())
@@ -49,13 +51,15 @@ def lds_bytes(problem: ProblemType, solution: Solution, arch: Arch) -> int:
     variant = Variant(problem, solution)
     direct = solution.option("DirectToLds") or (arch.name == "sm_90" and not variant.gemv)
     buffers = solution.stages if direct else max(solution.stages - 1, 1)
-    step = sum(sum(side) * dtype.bytes for side, dtype in zip(variant.sides, (problem.a, problem.b), strict=True))
-    return 0 if variant.gemv and arch.backend == "hip" else buffers * step * solution.depth_u
+    operands = zip(variant.sides, variant.depths, variant.stored, strict=True)
+    step = sum(sum(side) * depth * dtype.bytes for side, depth, dtype in operands)
+    return 0 if variant.gemv and arch.backend == "hip" else buffers * step
 
 
 def accumulator_registers(problem: ProblemType, solution: Solution, arch: Arch) -> int:
     variant = Variant(problem, solution)
     sums = sum(variant.sides[0]) * sum(variant.sides[1]) * (solution.depth_u if variant.gemv else 1)
+    sums *= 1 + variant.promoted
     return sums * variant.parts * variant.sum_type.bytes // (4 * solution.waves * arch.wavefront)
 
 
@@ -67,7 +71,7 @@ def register_limit(solution: Solution, arch: Arch) -> int:
 
 def reject(problem: ProblemType, solution: Solution, target: Target) -> str | None:
     variant = Variant(problem, solution)
-    rules = (_geometry, _gate, _hardware, _tma, _resources)
+    rules = (_geometry, _gate, _groups, _weights, _hardware, _tma, _resources)
     return next((reason for rule in rules if (reason := rule(variant, target.arch))), None)
 
 
@@ -98,6 +102,29 @@ def _gate(variant: Variant, arch: Arch) -> str | None:
     return None
 
 
+def _groups(variant: Variant, arch: Arch) -> str | None:
+    if variant.grouped and (variant.schedule in ("persistent", "stream") or variant.solution.option("TMA") == 2):
+        return "a grouped GEMM has no PersistentKernel or StreamK, and TMA cannot store a tile that a group ends in"
+    if variant.solution.option("SecondSplit"):
+        return "SecondSplit is for an expert layer"
+    if variant.gathered and not _whole(variant):
+        return "an expert layer needs a tile whose sides are powers of two, from 16"
+    return None
+
+
+def _weights(variant: Variant, arch: Arch) -> str | None:
+    problem, solution = variant.problem, variant.solution
+    if problem.weights and (not _whole(variant) or solution.option("Repack")):
+        return "quantised weights need a tile whose sides are powers of two, from 16, and no Repack"
+    if variant.promoted and solution.depth_u > group_of(problem):
+        return f"sums are promoted for each block, so DepthU must be at most {group_of(problem)}"
+    return None
+
+
+def _whole(variant: Variant) -> bool:
+    return not variant.gemv and variant.sides == tuple((side,) for side in variant.tile)
+
+
 def _hardware(variant: Variant, arch: Arch) -> str | None:
     for name in ("TMA", "DependentLaunch"):
         if variant.solution.option(name) and arch.name != "sm_90":
@@ -112,7 +139,7 @@ def _hardware(variant: Variant, arch: Arch) -> str | None:
 def _tma(variant: Variant, arch: Arch) -> str | None:
     if not variant.tma:
         return None
-    if variant.gemv or variant.parts == 2 or variant.sides != tuple((side,) for side in variant.tile):
+    if variant.parts == 2 or not _whole(variant):
         return "TMA needs real data and a tile whose sides are powers of two, from 16"
     if not variant.aligned(UNALIGNED_A | UNALIGNED_B | UNALIGNED_D * ("d" in variant.boxes)):
         return "TMA needs aligned operands"

@@ -13,7 +13,9 @@ from gemmsmith.core.files import digest
 from gemmsmith.core.problem import Activation, ProblemType
 from gemmsmith.core.resources import resource
 from gemmsmith.core.solution import Solution
+from gemmsmith.core.weights import FORMATS, group_of, quantises_x
 from gemmsmith.families.base import Source, Target
+from gemmsmith.families.triton import quantiser
 from gemmsmith.families.triton.variant import (
     ALIGNMENT,
     REPACK_BYTES,
@@ -23,18 +25,24 @@ from gemmsmith.families.triton.variant import (
     real,
     repack_signature,
 )
+from gemmsmith.ops.grouped import MOST_GROUPS
 
 TEMPLATES = ("tiles", "epilogue", "exchange", "gemm")
-REPACK_THREADS = 256
+HELPER_THREADS = 256
 NATIVE_FP8 = ("gfx942", "gfx950", "sm_89", "sm_90", "sm_100", "sm_120")
 
 
 def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
-    sizes = {real(problem.a).bytes, real(problem.b).bytes} if solution.option("Repack") else set()
-    return gemm_source(Variant(problem, solution), target), *(repack_source(size, target) for size in sorted(sizes))
+    variant = Variant(problem, solution, target.arch.fnuz)
+    sizes = {real(dtype).bytes for dtype in variant.stored} if solution.option("Repack") else set()
+    helpers = [repack_source(size, target) for size in sorted(sizes)]
+    for given in (False, True)[: 1 + target.arch.fnuz] if quantises_x(problem) else ():
+        signature, constants = quantiser.signature(variant, given), quantiser.constants(variant, given)
+        helpers.append(helper_source("quantise", quantiser.ROLES[given], signature, constants, target))
+    return gemm_source(variant, target), *helpers
 
 
-def gemm_source(variant: Variant, target: Target) -> Source:
+def gemm_source(variant: Variant, target: Target, role: str = "gemm") -> Source:
     solution, arch = variant.solution, target.arch
     options = {"num_warps": solution.waves, "num_stages": solution.stages}
     if arch.backend == "hip":
@@ -42,26 +50,36 @@ def gemm_source(variant: Variant, target: Target) -> Source:
         options["kpack"] = max(solution.option("KPack"), 1)
         options |= {"async_copy": 1} if solution.option("DirectToLds") else {}
     constants = _tile_constants(variant, arch) | _epilogue_constants(variant, arch) | _sharing_constants(variant, arch)
-    header = _header("gemm", variant.signature, variant.boxes, options, constants)
+    header = _header("gemm", variant.signature, variant.boxes, options, constants | _weight_constants(variant, arch))
     header += (
         'Matrix = namedtuple("Matrix", SIGNATURE["d"])\nArguments = namedtuple("Arguments", ["maps", *SIGNATURE])\n'
     )
     shape = f"MT{solution.tile_m}x{solution.tile_n}x{solution.depth_u}_W{solution.waves}_PGR{solution.stages - 1}"
-    filename = f"gemm_{shape}_{variant.schedule}_{digest(header)[:10]}.py"
-    return Source("triton", "gemm", filename, "\n\n".join([header, *map(_template, TEMPLATES)]))
+    filename = f"{role}_{shape}_{variant.schedule}_{digest(header)[:10]}.py"
+    templates = (*TEMPLATES, *["groups"] * variant.grouped, *["weights"] * bool(variant.problem.weights))
+    return Source("triton", role, filename, "\n\n".join([header, *map(_template, templates)]))
 
 
 def repack_source(itemsize: int, target: Target) -> Source:
     constants = {"BLOCK": REPACK_BYTES // itemsize, "VECTOR": ALIGNMENT // itemsize}
-    constants["DEPENDENT"] = target.arch.name == "sm_90"
-    options = {"num_warps": REPACK_THREADS // target.arch.wavefront}
-    header = _header("repack", repack_signature(itemsize), {}, options, constants)
-    return Source("triton", f"repack{itemsize}", f"repack{itemsize}.py", f"{header}\n\n{_template('repack')}")
+    return helper_source("repack", f"repack{itemsize}", repack_signature(itemsize), constants, target)
+
+
+def helper_source(entry: str, role: str, signature: Signature, constants: Mapping[str, Any], target: Target) -> Source:
+    """A kernel that is one template, named as its entry point is."""
+    options = {"num_warps": HELPER_THREADS // target.arch.wavefront}
+    header = _header(entry, signature, {}, options, {**constants, "DEPENDENT": target.arch.name == "sm_90"})
+    return Source("triton", role, f"{role}_{digest(header)[:10]}.py", f"{header}\n\n{_template(entry)}")
+
+
+def rounded_to(problem: ProblemType, arch: Arch) -> tuple[DataType, DataType]:
+    codes = DataType.F8.encoded(arch.fnuz)
+    return (codes, codes) if quantises_x(problem) else (real(problem.mac_a), real(problem.mac_b))
 
 
 def multiplied(problem: ProblemType, arch: Arch) -> tuple[DataType, DataType]:
     """The types that the matrix instruction takes. Where it has no such pair, one that holds both exactly."""
-    a, b = (DataType.F32 if mac is DataType.XF32 else real(mac) for mac in (problem.mac_a, problem.mac_b))
+    a, b = (DataType.F32 if mac is DataType.XF32 else mac for mac in rounded_to(problem, arch))
     if a.is_fp8 and b.is_fp8:
         has_fp8 = arch.name in NATIVE_FP8 or (arch.name == "gfx1201" and a is b)
         native = has_fp8 and (a, b) == (a.encoded(arch.fnuz), b.encoded(arch.fnuz))
@@ -93,13 +111,31 @@ def _tile_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
         "K_MAJOR": variant.k_major,
         "CONJUGATE": (problem.conj_a and variant.parts == 2, problem.conj_b and variant.parts == 2),
         "PARTS": variant.parts,
-        "MAC": (real(problem.mac_a), real(problem.mac_b)),
+        "MAC": rounded_to(problem, arch),
         "MULTIPLIED": multiplied(problem, arch),
         "SUM": variant.sum_type,
         "PRECISION": "tf32" if problem.mac_a is DataType.XF32 and has_xf32 else "ieee",
         "LONGEST_LINE": variant.longest_line,
         "LONGEST_HALF": variant.longest_half,
         "TMA": variant.tma,
+        "GROUPED": variant.grouped * max(1 << ((problem.experts or MOST_GROUPS) - 1).bit_length(), 2),
+        "GATHERED": variant.gathered,
+        "WEIGHTS": problem.weights,
+    }
+
+
+def _weight_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
+    if not (problem := variant.problem).weights:
+        return {}
+    return {
+        "PER_BYTE": variant.per_element,
+        "GROUP": group_of(problem),
+        "BLOCK_ROWS": FORMATS[problem.weights].block_rows,
+        "PROMOTED": variant.promoted,
+        "X_SCALES": quantises_x(problem),
+        "STAGES": variant.solution.stages,
+        "PTX": arch.backend == "cuda",
+        "CONVERTS_E4M3": arch.name in NATIVE_FP8 and not arch.fnuz,
     }
 
 

@@ -12,7 +12,7 @@ from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.base import Target
 from gemmsmith.families.triton.rules import accumulator_registers, lds_bytes, least_depth, register_limit, reject
-from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, real
+from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, Variant, real
 
 
 class Tile(NamedTuple):
@@ -45,6 +45,17 @@ HOPPER = (
     Tile(64, 16, 4, 0, ((256, 3), (256, 5), (256, 8), (512, 5))),
     Tile(16, 64, 4, 1, ((256, 5),)),
 )
+# Unswapped, unpacked weights go to wgmma from their registers. Swapped and narrow, they are read a word at a time.
+HOPPER_QUANTISED = (
+    Tile(256, 128, 8, 0, ((128, 4),)),
+    Tile(128, 256, 8, 0, ((128, 4),)),
+    *(Tile(128, 128, 8, swap, ((128, 5), (256, 3), (256, 4), (256, 6))) for swap in (0, 1)),
+    Tile(64, 128, 4, 0, ((128, 4), (256, 3))),
+    *(Tile(m, n, 4, 1, ((256, 4), (256, 6))) for m, n in ((64, 128), (128, 64), (64, 64), (32, 64))),
+    *(Tile(m, n, m // 16, 0, ((256, 4), (256, 7))) for m in (64, 128) for n in (64, 32)),
+    *(Tile(m, 16, waves, 0, ((256, 5), (256, 9), (512, 4))) for m, waves in ((64, 4), (128, 4), (128, 8))),
+    *(Tile(m, 16, 4, 1, ((256, 6), (512, 4))) for m in (32, 64, 128)),
+)
 AMPERE = (
     Tile(256, 128, 8, 1, ((64, 4), (128, 3))),
     Tile(128, 256, 8, 1, ((128, 3),)),
@@ -74,12 +85,13 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
 
 def _tiled(problem: ProblemType, arch: Arch) -> Iterator[Solution]:
     wgmma = arch.name == "sm_90" and not problem.a.is_complex
-    for tile in HOPPER if wgmma else AMPERE if arch.backend == "cuda" else AMD:
+    hopper = HOPPER_QUANTISED if problem.weights else HOPPER
+    for tile in hopper if wgmma else AMPERE if arch.backend == "cuda" else AMD:
         for index, (line, stages) in enumerate(tile.pipelines):
             depth = max(line // max(problem.a.bytes, problem.b.bytes), least_depth(problem, arch))
             kernel = Solution("triton", tile.m, tile.n, depth, tile.waves, 16 * (arch.wavefront == 64), stages)
             kernel = kernel.with_options(
-                Repack=1, SwapOperands=tile.swap, KPack=2 * (arch.name in ("gfx90a", "gfx942"))
+                Repack=not problem.weights, SwapOperands=tile.swap, KPack=2 * (arch.name in ("gfx90a", "gfx942"))
             )
             if 2 * accumulator_registers(problem, kernel, arch) > register_limit(kernel, arch) + 1:
                 continue
@@ -87,16 +99,16 @@ def _tiled(problem: ProblemType, arch: Arch) -> Iterator[Solution]:
                 kernel = kernel.with_options(KPack=0, EpilogueSlices=2)
             if wgmma:
                 kernel = kernel.with_options(TMA=1)
-            yield from _for_aligned(kernel, wgmma)
+            yield from _for_aligned(problem, kernel, wgmma)
             yield from _for_cdna(problem, kernel, arch) if arch.wavefront == 64 else ()
             if index == 0 and tile.m * tile.n <= LARGE:
                 yield from _for_unaligned(kernel)
 
 
-def _for_aligned(kernel: Solution, wgmma: bool) -> Iterator[Solution]:
+def _for_aligned(problem: ProblemType, kernel: Solution, wgmma: bool) -> Iterator[Solution]:
     area = kernel.tile_m * kernel.tile_n
     if wgmma and area > 64 * 64:
-        yield kernel.with_options(TMA=2, EpilogueSlices=4 if area >= LARGE else 2)
+        yield kernel.with_options(TMA=2 - Variant(problem, kernel).grouped, EpilogueSlices=4 if area >= LARGE else 2)
     else:
         yield kernel
     if wgmma and area <= 64 * 64 and kernel.stages <= 5:
@@ -168,7 +180,7 @@ def adopt(problem: ProblemType, solution: Solution, target: Target) -> Solution:
     arch = target.arch
     tile = (max(solution.tile_m, 2), max(solution.tile_n, 2))
     threads = min(_power_of_two(solution.waves) * arch.wavefront, 1024)
-    stream_k = 3 if solution.stream_k else 0
+    stream_k = 3 if solution.stream_k and not Variant(problem, solution).grouped else 0
     adopted = Solution(
         "triton",
         *tile,

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
+from gemmsmith.core.weights import FORMATS, group_of, quantises_x
 
 ALIGNMENT = 16  # bytes in the widest load
 MAP_ALIGNMENT = 64
+CACHE_LINE = 128  # bytes; lines that start on one load faster than those that are merely aligned
 SMALLEST_SIDE = 16  # of a matrix instruction
 REPACK_BYTES = 4096  # what one workgroup copies
+PROMOTED_COLUMNS = 32  # up to here, scaling a step's sums is less work than scaling its int4 weights
 UNALIGNED_A, UNALIGNED_B, UNALIGNED_D = 1, 2, 4  # the bits of the option Unaligned; D stands for C and E too
 
 
@@ -53,6 +56,11 @@ def real(dtype: DataType) -> DataType:
     return {DataType.C32: DataType.F32, DataType.C64: DataType.F64}.get(dtype, dtype)
 
 
+def padded(nbytes: int) -> int:
+    """Room in the workspace that leaves what follows at the start of a cache line."""
+    return nbytes + -nbytes % CACHE_LINE
+
+
 def sub_tiles(side: int) -> tuple[int, ...]:
     """The powers of two, largest first, that cover one side of a tile."""
     covered = side + -side % SMALLEST_SIDE
@@ -65,6 +73,38 @@ class Variant:
 
     problem: ProblemType
     solution: Solution
+    fnuz: bool = False  # it changes no argument's size, so a launcher need not know
+
+    @property
+    def stored(self) -> tuple[DataType, DataType]:
+        """The types that the kernel loads."""
+        problem, codes = self.problem, DataType.F8.encoded(self.fnuz)
+        return (codes, codes) if quantises_x(problem) else (DataType.I8 if problem.weights else problem.a, problem.b)
+
+    @property
+    def per_element(self) -> int:
+        """The weights in one stored element of A."""
+        return FORMATS[self.problem.weights].per_byte if self.problem.weights else 1
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """The stored elements in one K step."""
+        return self.solution.depth_u // self.per_element, self.solution.depth_u
+
+    @property
+    def promoted(self) -> bool:
+        """Whether the scales are applied to each step's sums, and not to the weights."""
+        narrow = self.solution.tile_n <= PROMOTED_COLUMNS and self.solution.depth_u <= group_of(self.problem)
+        return self.problem.weights == "fp8_block" or (self.problem.weights == "int4" and narrow)
+
+    @property
+    def grouped(self) -> bool:
+        return self.problem.op in ("grouped", "moe")
+
+    @property
+    def gathered(self) -> bool:
+        """An expert layer's first GEMM finds its columns' lines of B in a list."""
+        return self.problem.op == "moe"
 
     @property
     def tile(self) -> tuple[int, int]:
@@ -78,7 +118,7 @@ class Variant:
     @property
     def longest_half(self) -> int:
         """The most elements from a gate's row to its partner, without WideOffsets or TMA."""
-        return 2**30 // self.problem.a.bytes
+        return 2**30 // self.stored[0].bytes
 
     @property
     def gemv(self) -> bool:
@@ -148,10 +188,10 @@ class Variant:
         """The matrices that move by TMA."""
         if not self.tma:
             return {}
-        depth = self.solution.depth_u
         boxes = {
             name: Box(self._matrix(name)[0], *((side, depth) if k_major else (depth, side)))
-            for name, side, k_major in zip("ab", self.tile, self.k_major, strict=True)
+            for name, side, depth, k_major in zip("ab", self.tile, self.depths, self.k_major, strict=True)
+            if not (name == "b" and self.gathered)
         }
         if self.problem.gated:  # the halves of A are two batch entries
             boxes["a"] = boxes["a"]._replace(lines=self.height, entries=2)
@@ -167,10 +207,22 @@ class Variant:
         work |= {"slots": Field(self.sum_type, True, ALIGNMENT), "counters": Field(DataType.I32, True)}
         wide = not self.longest_line
         matrices = {name: matrix_fields(self._matrix(name)[0], self.multiple(name), wide) for name in "abcd"}
-        return {"size": dict.fromkeys("mnk", INT), "work": work, **matrices, "epilogue": self._epilogue()}
+        size = dict.fromkeys("mnk", INT)
+        return {"size": size, "work": work, **matrices, "epilogue": self._epilogue(), "extra": self._extra()}
+
+    def _extra(self) -> dict[str, Field]:
+        """What a plain GEMM lacks."""
+        weights, words, long = self.problem.weights, Field(DataType.I32, True), Field(DataType.I64)
+        fields = {"offsets": words, "groups": INT, "tiles_n": INT} if self.grouped else {}
+        fields |= {"lines": words} if self.gathered else {}
+        if weights:
+            fields |= {"scales": Field(FORMATS[weights].scale, True), "scales_stride": long, "scales_ld": INT}
+        if quantises_x(self.problem):
+            fields |= {"x_scales": Field(DataType.F32, True), "token_step": long, "group_step": long}
+        return fields
 
     def _matrix(self, name: str) -> tuple[DataType, int]:
-        inputs = {"a": (self.problem.a, UNALIGNED_A), "b": (self.problem.b, UNALIGNED_B)}
+        inputs = {"a": (self.stored[0], UNALIGNED_A), "b": (self.stored[1], UNALIGNED_B)}
         dtype, bit = inputs.get(name, (self.problem.dest, UNALIGNED_D))
         return real(dtype), bit
 

@@ -5,7 +5,7 @@ If it is gated, the activation of the first M / 2 rows is multiplied by the othe
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 
 import numpy as np
@@ -13,13 +13,14 @@ import numpy as np
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
-from gemmsmith.ops import weights
+from gemmsmith.ops import gemm, weights
 from gemmsmith.ops.activations import activated
-from gemmsmith.ops.base import Inputs
+from gemmsmith.ops.base import Inputs, Operand
 from gemmsmith.ops.expected import Expected
-from gemmsmith.ops.gemm import flops, full, operands, probe, traffic, trial_call
+from gemmsmith.ops.gemm import flops, full, probe, traffic
 from gemmsmith.ops.gemm.edges import edge_sizes, padded, varied
 from gemmsmith.ops.gemm.reference import EPILOGUE_ROUNDINGS, affine, result, scaled_c
+from gemmsmith.ops.linear import given_x
 
 __all__ = ["edge_cases", "expect", "flops", "full", "operands", "probe", "traffic", "trial_call", "unsupported"]
 
@@ -36,8 +37,18 @@ def unsupported(problem: ProblemType) -> str | None:
     return weights.unsupported(problem)
 
 
+def trial_call(problem: ProblemType, case: Case, timed: bool) -> Call:
+    call = gemm.trial_call(problem, case, timed)
+    return call if timed else call._replace(b_scale_steps=given_x.checked_steps(problem, case.size))
+
+
+def operands(problem: ProblemType, call: Call) -> Iterator[Operand]:
+    for one in gemm.operands(problem, call):
+        yield from given_x.operands(problem, call, one) if one.name == "b" and any(call.b_scale_steps) else (one,)
+
+
 def expect(problem: ProblemType, call: Call, inputs: Inputs) -> dict[str, Expected]:
-    grid, inputs = inputs.grid("d"), weights.Dequantised(problem, inputs)
+    grid, inputs = inputs.grid("d"), weights.Dequantised(problem, given_x.multiplied_out(problem, call, inputs))
     values, error = activated(problem, call, *affine(problem, call, inputs, grid))
     if problem.gated:
         up, up_error = affine(problem, call, inputs, grid._replace(rows=grid.rows + call.size.m // 2))
@@ -54,7 +65,7 @@ def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size],
         half, odd = -(-solution.tile_m // 16) * 8, [size._replace(m=size.m + size.m % 2) for size in sizes[:3:2]]
         rows = cycle((8, half, half + 8, max(half - 8, 8), 8, 40, 8, 2 * half + 8, half + 24))
         sizes = [*(size._replace(m=2 * next(rows)) for size in sizes), *odd]
-    sizes = list(padded(problem, sizes, takes))
+    sizes = list(padded(problem, [*sizes, *given_x.sizes(problem)], takes))
     activations = sorted(problem.activations, key=lambda one: one not in COMMONEST)
     telling = sorted((size for size in sizes if size.k and size.m * size.n >= 16), key=lambda size: size.m * size.n)
     slight = [size for size in sizes if size not in telling]

@@ -1,0 +1,35 @@
+"""What the kernels of an expert layer and their launcher agree on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gemmsmith.core.datatype import DataType
+from gemmsmith.core.problem import ProblemType
+from gemmsmith.core.solution import Solution
+from gemmsmith.families.triton.variant import ALIGNMENT, INT, Field, Signature, Variant
+
+COMBINED = 2048  # elements of a token's result that one workgroup sums
+WORDS = Field(DataType.I32, True)
+ORDER: Signature = {
+    "routing": {"ids": WORDS, "wide": INT, "pairs": INT, "top_k": INT, "experts": INT},
+    "target": dict.fromkeys(("offsets", "lines", "places"), WORDS),
+}
+
+
+def gemms(problem: ProblemType, solution: Solution, fnuz: bool = False) -> dict[str, Variant]:
+    """By role. They share a tile, and each has its own split of K, since one's K is the other's M."""
+    first, own = replace(problem, trans_a=True, trans_b=False, use_beta=False), solution.with_options(SecondSplit=0)
+    second = replace(first, op="grouped", gated=False, activation=False, more_activations=False, top_k=0)
+    split = replace(own, split_k=max(solution.option("SecondSplit"), 1))
+    return {"gemm": Variant(first, own, fnuz), "down": Variant(second, split, fnuz)}
+
+
+def combine_signature(down: Variant) -> Signature:
+    dtype, multiple = down.problem.dest, down.multiple("d")
+    d = {"pointer": Field(dtype, True, multiple * dtype.bytes), "ld": Field(DataType.I64, multiple=multiple)}
+    return {
+        "results": {"pointer": Field(dtype, True, ALIGNMENT), "ld": Field(DataType.I32, multiple=multiple)},
+        "d": d | {"length": Field(DataType.I32, multiple=multiple), "blocks": INT},
+        "routing": {"places": WORDS, "shares": Field(DataType.I8, True), "share_type": INT, "top_k": INT},
+    }
