@@ -55,13 +55,9 @@ def test_configs_have_the_expected_counts_sizes_and_names(corpus, expected):
                 assert problem_name(group.problem_keys, config.dialect) == wanted["problem_name"], name
 
 
-@pytest.mark.parametrize(
-    ("name", "feature"),
-    [("classic/resnet-inception-nt-2x2.yaml", "convolution"), ("tensilelite/grouped_gemm.yaml", "grouped GEMM")],
-)
-def test_other_problems_are_refused_by_name(corpus, name, feature):
-    with pytest.raises(UnsupportedError, match=rf"yaml:\d+: not supported: {feature}"):
-        read_config(corpus / "configs" / name).require_supported()
+def test_a_convolution_is_refused_by_name(corpus):
+    with pytest.raises(UnsupportedError, match=r"yaml:\d+: not supported: convolution"):
+        read_config(corpus / "configs/classic/resnet-inception-nt-2x2.yaml").require_supported()
 
 
 def test_invalid_yaml_is_refused_with_its_line(corpus):

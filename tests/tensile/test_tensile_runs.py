@@ -182,6 +182,11 @@ def test_a_config_names_only_what_tensile_does_not_get(plan):
     assert [chain.external.options["MaxLDS"] for chain in chains.values()] == [65536]
 
 
+def test_a_grouped_config_is_refused_since_the_client_would_time_its_sizes_as_one_call(plan):
+    with pytest.raises(InputError, match=r"problem 1: not supported with --tensile: grouped GEMM \(GroupedGemm\)"):
+        plan(CONFIG.replace("Batched: true", "Batched: true, GroupedGemm: true"), "config.yaml")
+
+
 def test_a_client_in_the_checkout_is_used_only_beside_a_device(plan):
     program(plan.double.checkout / "tensilelite/build/client/tensile_client", "#!/bin/sh\n")
     assert plan(CONFIG, "config.yaml")[0].settings.builds_only

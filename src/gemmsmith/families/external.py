@@ -55,6 +55,9 @@ class Orders(Protocol):
     def file_prefix(self, target: Target) -> str:
         """What a logic file's name must begin with, for the program's tools to pick it up."""
 
+    def require_tunable(self, config: Config) -> None:
+        """Refuses a config that has a problem which the family cannot time."""
+
     def notices(self, config: Config) -> list[str]:
         """What the user should know of a config, such as the names in it that have no effect."""
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.errors import InputError
+from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.files import digest
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.families.base import Target
@@ -39,6 +39,17 @@ def dialect(target: Target) -> str:
 
 def file_prefix(target: Target) -> str:
     return logic_format.file_prefix(target.arch.name, installation(target.program).dialect)
+
+
+def require_tunable(config: Config) -> None:
+    """The client runs all the sizes of a grouped problem as one call, and so gives none of them a time."""
+    for group in config.groups if config.benchmark else ():
+        if group.problem and (lacking := sorted(group.problem.features - FEATURES)):
+            what = "grouped GEMM (GroupedGemm)" if group.problem_keys.get("GroupedGemm") else lacking[0]
+            remedy = "Leave --tensile out to tune gemmsmith's own kernels for it."
+            raise UnsupportedError(
+                f"not supported with --tensile: {what}", remedy, config.path, f"problem {group.position + 1}"
+            )
 
 
 def notices(config: Config) -> list[str]:

@@ -27,6 +27,10 @@ FINAL_SECTIONS = ("ProblemSizes", "BiasTypeArgs", "ActivationArgs", "FactorDimAr
 RETIRED_PROBLEM_KEYS = ("ActivationHPA", "ActivationGuard", "BiasTypeList")
 
 _GROUP_SECTIONS = (*PARAMETER_SECTIONS, "BenchmarkFinalParameters")
+_GROUPED_SIZES = (
+    "each size is timed as a call of its own, whose batch counts its groups; "
+    "TensileLite's client would run all sizes as the groups of one call"
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class GroupReader:
             for name, entry in entries.items():
                 if name not in {*known, *_derived(self.dialect), *RETIRED_PROBLEM_KEYS, *problem_keys.OURS}:
                     self.findings.unknown(entry, "problem key", known)
+            if full.get("GroupedGemm"):
+                self.findings.remark(entries["GroupedGemm"], _GROUPED_SIZES)
             return Group(position, problem_keys.problem_from_keys(full, self.dialect), full, (), 0)
         except UnsupportedError as error:
             self.refusals.setdefault(error.cause, (_culprit(node, error), error))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -22,7 +23,6 @@ TYPE_KEYS = (
 REFUSED = MappingProxyType(
     {
         **dict.fromkeys(("Sparse", "SparseA"), "sparse GEMM"),
-        "GroupedGemm": "grouped GEMM",
         "Gradient": "gradient epilogue",
         "StochasticRounding": "stochastic rounding",
         "UseScaleDVec": "vector scale of D",
@@ -81,7 +81,9 @@ def problem_from_keys(keys: Keys, dialect: Dialect) -> ProblemType:
         macs = [dtype(full["F32XdlMathOp"]) if mac is DataType.F32 else mac for mac in macs]
     dest, compute = dtype(full["DestDataType"]), dtype(full["ComputeDataType"])
     trans_a, trans_b, conj_a, conj_b, batched, use_beta = (switch(full, name) for name in _SWITCHES)
-    bias = _direction(full, "UseBias")
+    bias, ours = _direction(full, "UseBias"), {OURS[name][0]: value for name, value in _ours(full).items()}
+    if switch(full, "GroupedGemm") and ours.setdefault("op", "grouped") != "grouped":
+        raise InputError(f"GroupedGemm is set, and Operation is {ours['op']}", "Remove one of the two.")
     return ProblemType(
         *(a, b, macs[0], macs[1], dest, compute.accumulator if compute.bytes == 1 else compute),
         *(trans_a, trans_b, conj_a and a.is_complex, conj_b and b.is_complex, batched, use_beta),
@@ -93,7 +95,7 @@ def problem_from_keys(keys: Keys, dialect: Dialect) -> ProblemType:
         alpha_vector=_direction(full, "UseScaleAlphaVec"),
         aux=dtype(full.get("DataTypeE", full["DestDataType"])) if switch(full, "UseE") else None,
         amax=switch(full, "OutputAmaxD"),
-        **{OURS[name][0]: value for name, value in _ours(full).items()},
+        **ours,
     )
 
 
@@ -128,6 +130,8 @@ def keys_of_problem(problem: ProblemType, dialect: Dialect = Dialect.LITE5) -> d
         }
     if dialect is Dialect.LITE5:
         keys |= {"MacDataTypeA": macs[0], "MacDataTypeB": macs[1]}
+    if problem.op == "grouped" and not problem.experts and dialect is not Dialect.CLASSIC:
+        keys, problem = keys | {"GroupedGemm": True}, replace(problem, op="gemm")
     keys |= _ours({name: getattr(problem, field) for name, (field, _) in OURS.items()})
     return complete_problem(keys, dialect)
 
@@ -167,7 +171,7 @@ def problem_name(problem: ProblemType | Keys, dialect: Dialect = Dialect.LITE5) 
 def serves(offered: ProblemType, asked: ProblemType) -> bool:
     """Whether a library would run the logic of one problem type for calls of another: an epilogue is optional."""
     same = ("a", "b", "mac_a", "mac_b", "dest", "compute", "trans_a", "trans_b", "conj_a", "conj_b", "aux", "amax")
-    ours = ("gated", "experts", "top_k", "weights", "group_size")
+    ours = ("op", "gated", "experts", "top_k", "weights", "group_size")
     covered = ("batched", "use_beta", "activation", "scale_cd", "bias", "alpha_vector")
     return (
         all(getattr(offered, name) == getattr(asked, name) for name in (*same, *ours))

@@ -115,7 +115,9 @@ def _refuse_features(fields: Fields) -> None:
     if switch(fields, "gradient") or fields["biassource"] in ("a", "b"):
         raise UnsupportedError("gradient problems are not supported")
     if fields["groupedgemm"] not in OFF:
-        raise UnsupportedError("grouped GEMM is not supported")
+        raise UnsupportedError(
+            "a bench's grouped GEMM is not supported", "Give a shape CSV a row with op grouped, and n for all groups."
+        )
 
 
 def _input_types(fields: Fields, dtype: DataType) -> tuple[DataType, DataType, DataType, DataType]:

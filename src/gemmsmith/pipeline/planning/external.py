@@ -93,6 +93,7 @@ class _Chains:
 
     def add_config(self, config: Config) -> None:
         config.require_supported()
+        self._orders.require_tunable(config)
         if (count := sum(group.combinations for group in config.groups)) > MOST_COMBINATIONS:
             cause = f"the config forks into {count:,} candidates, above the limit of {MOST_COMBINATIONS:,}"
             raise InputError(cause, "Shorten the lists, or tie parameters together in Groups.", config.path)
