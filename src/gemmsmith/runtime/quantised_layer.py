@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gemmsmith.core.datatype import DataType
@@ -51,16 +51,16 @@ class QuantisedLinear(Linear):
     def match(self, operands: Mapping[str, Strided], choices: tuple) -> Match:
         x, kind = operands["x"], choices[2]
         steps = _scale_steps(x, operands.get("x_scales"), kind)
-        dtype = self._result_type(operands, kind[0]) if any(steps) else x.dtype
+        named = (operands[name].dtype for name in ("out", "residual", "bias") if name in operands)
+        dtype = self.result_type(named, kind[0]) if any(steps) else x.dtype
         plain = {name: each for name, each in operands.items() if name not in SCALES}
         plain |= {"x": x._replace(dtype=dtype), "w": plain_view("w", operands["w"], operands["scales"], kind, dtype)}
         found = super().match(plain, choices)
         return found._replace(fields=FIELDS | SCALES, call=found.call._replace(b_scale_steps=steps))
 
-    def _result_type(self, operands: Mapping[str, Strided], weights: str) -> DataType:
+    def result_type(self, named: Iterable[DataType], weights: str) -> DataType:
         """For an x that is quantised already: that of `out`, the residual or the bias, or else the library's."""
         held = {problem.b for problem in self.catalogue.problems if problem.weights == weights}
-        named = (operands[name].dtype for name in ("out", "residual", "bias") if name in operands)
         return next((dtype for dtype in (*named, DataType.BF16, DataType.F16) if dtype in held), DataType.BF16)
 
 

@@ -17,18 +17,16 @@ from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.runtime.caller import remember
 from gemmsmith.runtime.library import Library
 from gemmsmith.runtime.packing import Packed
+from gemmsmith.runtime.quantised import Quantised
 from gemmsmith.runtime.route import Aliased
 from gemmsmith.runtime.strides import NeedsCopy
+from gemmsmith.torch.inference_ops import GradientError, parts_of
 from gemmsmith.torch.op import traceable
 from gemmsmith.torch.tensors import tensors_on
 
-__all__ = ["linear", "matmul", "tensors_on"]
+__all__ = ["grouped_matmul", "linear", "matmul", "moe", "quantised_linear", "tensors_on"]
 
 SHORTCUTS_OF_A_KEY = 8  # tensors with equal counts of elements, that differ in anything else
-
-
-class GradientError(UnsupportedError, RuntimeError):
-    """A call that autograd could not follow. PyTorch raises a RuntimeError for those."""
 
 
 def matmul(
@@ -115,7 +113,45 @@ def linear(
     if w.requires_grad and is_grad_enabled():  # a weight that is being trained leaves its image behind
         image = None
     choices = activation or "none", list(arguments or ()), None if out is None else out.dtype
-    result = torch.ops.gemmsmith.linear(x, w, bias, residual, image, *choices, library.identity)
+    return _into(out, torch.ops.gemmsmith.linear(x, w, bias, residual, image, *choices, library.identity))
+
+
+def quantised_linear(
+    library: Library,
+    x: Any,
+    w: Quantised,
+    bias: Any,
+    activation: str | None,
+    residual: Any,
+    x_scales: Any,
+    out: Any,
+    arguments: Sequence[float] | None,
+) -> Tensor:
+    if not (is_dynamo_compiling() or _watched((x, w.scales, bias, residual, x_scales), {"out": out})):
+        return library.layers_on_tensors.quantised.apply(x, w, bias, activation, residual, x_scales, out, arguments)
+    choices = activation or "none", list(arguments or ()), None if out is None else out.dtype, library.identity
+    return _into(out, torch.ops.gemmsmith.quantised_linear(x, *parts_of(w), bias, residual, x_scales, *choices))
+
+
+def grouped_matmul(library: Library, x: Any, w: Any, offsets: Any, out: Any) -> Tensor:
+    tensor, scales, *kind = parts_of(w)
+    if not (is_dynamo_compiling() or _watched((x, tensor, scales), {"out": out})):
+        return library.layers_on_tensors.grouped(x, w, offsets, out)
+    tensor, out_dtype = tensor.mT if type(w) is Packed else tensor, None if out is None else out.dtype
+    result = torch.ops.gemmsmith.grouped_matmul(x, tensor, scales, *kind, offsets, out_dtype, library.identity)
+    if out is not None and out.shape == result.shape:  # its rows after the last offset stay as they are
+        result = torch.where(torch.arange(x.shape[0], device=x.device)[:, None] < offsets[-1], result, out)
+    return _into(out, result)
+
+
+def moe(library: Library, x: Any, gate_up: Any, down: Any, ids: Any, shares: Any, activation: str, out: Any) -> Tensor:
+    first, second = parts_of(gate_up), parts_of(down)
+    if not (is_dynamo_compiling() or _watched((x, shares, *first[:2], *second[:2]), {"out": out})):
+        return library.layers_on_tensors.moe(x, gate_up, down, ids, shares, activation, out)
+    return _into(out, torch.ops.gemmsmith.moe(x, *first, *second, ids, shares, activation or "none", library.identity))
+
+
+def _into(out: Tensor | None, result: Tensor) -> Tensor:
     if out is not None and out.shape != result.shape:
         raise UnsupportedError(f"out has the shape {tuple(out.shape)}", f"Pass one of shape {tuple(result.shape)}.")
     return result if out is None else out.copy_(result)
