@@ -25,7 +25,7 @@ from torch import Tensor, nn
 
 import gemmsmith
 from gemmsmith.measure.timing import Effort, interleave
-from gemmsmith.torch.timing import WallWatch
+from gemmsmith.peers.tensors.watches import WallWatch
 
 MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 BANDS = ((1, 1), (2, 8), (9, 24), (25, 64), (65, 160), (161, 400))

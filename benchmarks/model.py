@@ -30,7 +30,7 @@ import gemmsmith
 from gemmsmith.core.measurement import noise_of
 from gemmsmith.formats.workloads.projections import spans_of
 from gemmsmith.measure.timing import Effort, interleave
-from gemmsmith.torch.timing import GraphWatch, WallWatch
+from gemmsmith.peers.tensors.watches import GraphWatch, WallWatch
 
 QWEN3_8B = Path(__file__).parent / "qwen3-8b" / "config.json"
 COUNTS = (1, 24, 100, 700, 3000)

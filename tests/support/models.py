@@ -1,21 +1,16 @@
-"""Tiny Transformers models, and folders whose library holds a family's plainest kernel for their shapes."""
+"""Tiny Transformers models, and `optimize` on the plainest kernels with a rigged clock."""
 
 import copy
 
 import torch
 import transformers
+from support.folders import write_folder
 
 import gemmsmith
-from gemmsmith.core.arch import architecture
-from gemmsmith.devices.host import host_isa
-from gemmsmith.families import family, family_names
-from gemmsmith.families.base import Target
-from gemmsmith.families.cache import build
-from gemmsmith.formats.own.library import Table, write_library
-from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.workloads.projections import shapes_of, spans_of
 from gemmsmith.torch.discovery.model import discover
-from gemmsmith.torch.sites import single_sites
+from gemmsmith.torch.patch import layers_of
+from gemmsmith.torch.sites import Site
 from gemmsmith.torch.verdicts import ADDING, OURS
 
 TOKENS = "1..40"
@@ -45,20 +40,10 @@ def ids(*shape, device="cpu"):
 
 
 def shapes_in(model, example=None, tokens=TOKENS, pack=True):
-    sites, _ = discover(model, single_sites(model, pack)[0], example)
+    layers = layers_of(model, pack, example)[0]
+    sites, _ = discover(model, {name: site for name, site in layers.items() if isinstance(site, Site)}, example)
+    sites += [site for site in layers.values() if not isinstance(site, Site)]
     return shapes_of([site.use for site in sites], spans_of(tokens))
-
-
-def write_folder(out, shapes, cache, arch="host"):
-    target = Target(architecture(arch), host_isa() if arch == "host" else "")
-    space, tables = family(family_names(target.arch)[0]).space, []
-    for problem in dict.fromkeys(shape.problem for shape in shapes):
-        kernel = build(problem, space.fallback(problem, target), target, cache)
-        sizes = [(shape.case.size, shape.first_n) for shape in shapes if shape.problem == problem]
-        intervals = Intervals(Interval(size.m, 1, size.k, first, size.n, 0) for size, first in sizes)
-        tables.append(Table("", arch, problem, (kernel,), tuple(intervals.stored_in([{}])), ()))
-    write_library(out / "library", tables)
-    return out
 
 
 def optimize(model, out, cache, monkeypatch, fastest=(ADDING, OURS), example=None, arch="host", **options):

@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.errors import InputError
-from gemmsmith.core.problem import Shape
+from gemmsmith.core.problem import ProblemType, Shape
 
 # By backend, in the words of `Shape.source`.
 PEERS = MappingProxyType(
@@ -20,6 +20,11 @@ TITLES = MappingProxyType(
 )
 
 
+def on_tensors(problem: ProblemType) -> bool:
+    """Whether PyTorch alone has its like, so that both sides are called on tensors."""
+    return problem.op in ("grouped", "moe") or bool(problem.weights)
+
+
 def peer_for(shape: Shape, arch: Arch, wanted: str | None = None) -> str:
     """The one that is `wanted`, or else the one that ran the shape, or else its likeliest stand-in."""
     offered, problem, case = PEERS[arch.backend], shape.problem, shape.case
@@ -29,7 +34,7 @@ def peer_for(shape: Shape, arch: Arch, wanted: str | None = None) -> str:
         return wanted
     if arch.backend == "host" and not find_spec("torch"):
         return "numpy"
-    if shape.source in offered:
+    if shape.source in offered and not on_tensors(problem):
         return shape.source
     if problem.op != "gemm":
         return "pytorch"

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cache
 from statistics import geometric_mean, median, quantiles
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ from gemmsmith.families import nominal_call
 from gemmsmith.formats.tensile.problem_keys import problem_name
 from gemmsmith.measure.load import BUSY, Load
 from gemmsmith.peers import host as host_peer
-from gemmsmith.peers import peer_for, stood_in_for
+from gemmsmith.peers import on_tensors, peer_for, stood_in_for
 from gemmsmith.peers.gpu import GpuContest
+from gemmsmith.peers.layers import import_torch
 from gemmsmith.runtime.library import Library
 
 Row = dict[str, Any]
@@ -70,15 +72,18 @@ def race(
     """
     arch = architecture(library.arch)
     peers = [peer_for(shape, arch, peer) for shape in shapes]
-    with _contest(library, heuristics, warm) as contest:
-        names = {one: contest.peer_name(one) for one in set(peers)}  # loads each before the clock starts
+    with _contest(library, heuristics, warm) as plain:
+        layers = _on_tensors(library, warm, plain)
+        contests = [layers if on_tensors(shape.problem) else plain for shape in shapes]
+        pairs = list(zip(contests, peers, strict=True))
+        names = {pair: pair[0].peer_name(pair[1]) for pair in set(pairs)}  # loads each before the clock starts
         deadline = time.monotonic() + seconds
-        for done, (shape, own) in enumerate(zip(shapes, peers, strict=True)):
+        for done, (shape, (contest, own)) in enumerate(zip(shapes, pairs, strict=True)):
             started, load = time.monotonic(), Load()
             wanted_by = started + (deadline - started) / (len(shapes) - done)
             row = _row(library, shape, own, contest, wanted_by, deadline, first=not done)
             row["busy"] = load.share() if arch.backend == "host" and row["ratio"] else None
-            yield row | {"peer": names[own], "stood_in_for": stood_in_for(shape, own)}
+            yield row | {"peer": names[contest, own] + row["peer"], "stood_in_for": stood_in_for(shape, own)}
 
 
 def summary(library: Library, rows: Sequence[Row]) -> Row:
@@ -132,6 +137,25 @@ def _contest(library: Library, heuristics: bool, warm: bool) -> Iterator[_Contes
             yield _Contest(gpu.peer_name, gpu)
 
 
+def _on_tensors(library: Library, warm: bool, plain: _Contest) -> _Contest:
+    @cache
+    def contest() -> Callable[..., Samples]:
+        from gemmsmith.peers.tensors.contest import TensorContest  # it imports PyTorch
+
+        return TensorContest(library, warm)
+
+    def name(peer: str) -> str:
+        through_cublas = peer == "pytorch" and library.arch != "host"  # which its grouped GEMM does not use
+        return f"PyTorch {import_torch().__version__}" if through_cublas else plain.peer_name(peer)
+
+    def run(shape: Shape, peer: str, notes: list[str], wanted_by: float, deadline: float) -> Samples:
+        if peer != "pytorch":
+            raise UnsupportedError("grouped GEMMs, expert layers and quantised weights are raced against PyTorch alone")
+        return contest()(shape, notes, wanted_by, deadline)
+
+    return _Contest(name, run)
+
+
 def _row(
     library: Library, shape: Shape, peer: str, contest: _Contest, wanted_by: float, deadline: float, first: bool
 ) -> Row:
@@ -147,8 +171,8 @@ def _row(
             samples = {name: own for name, own in found.items() if len(own) >= FEWEST_SAMPLES}
     except (UnsupportedError, DeviceError) as error:
         notes.append(str(error))
-    if ways := [own for name, own in samples.items() if name.startswith("peer")]:
-        samples["peer"] = min(ways, key=median)
+    if way := min((name for name in samples if name.startswith("peer")), key=lambda n: median(samples[n]), default=""):
+        samples["peer"] = samples[way]
     if "ours" in samples:
         samples.setdefault("serial", samples["ours"])
     us = {name: 1e6 * median(seconds) for name, seconds in samples.items()} | {"floor": 1e6 * floor}
@@ -171,6 +195,7 @@ def _row(
         "ratio_serial": ratio("peer", "serial"),
         "ratio_best_peer": ratio("best_peer", "ours"),
         "roofline": ratio("floor", "ours"),
+        "peer": way.removeprefix("peer") if way.startswith("peer:") else "",  # what it ran, to follow its name
         "note": "; ".join(notes) or ("" if samples else UNREACHED),
     }
 

@@ -69,8 +69,6 @@ def contest(
     sides, copies = Sides(shape, torch), _copies(shape, library.info, cold)
     contenders: dict[str, Side] = {"ours": partial(sides.ours, library), **sides.peers(), **(others or {})}
     calls = {name: list(map(side, copies)) for name, side in contenders.items()}
-    turns, order = (turn % len(copies) for turn in count()), random.Random(0)
-    samples: dict[str, list[float]] = {name: [] for name in calls}
     with threadpool_limits(library.info.compute_units):
         started = time.monotonic()
         for name, own in calls.items():
@@ -78,22 +76,30 @@ def contest(
                 sides.check(name, own[0], copies[0])
             except RuntimeError as error:
                 raise UnsupportedError(f"PyTorch refuses it: {str(error).splitlines()[0]}") from None
+        return in_rounds(calls, time.monotonic() - started, wanted_by, deadline)
+
+
+def in_rounds(
+    calls: Mapping[str, Sequence[Callable[[], Any]]], last_round: float, wanted_by: float, deadline: float
+) -> dict[str, list[float]]:
+    """Each side takes its calls in turn. The first one's set the length of a turn; `last_round` is an estimate."""
+    turns, order, first = count(), random.Random(0), next(iter(calls.values()))
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    if time.monotonic() + FEWEST_ROUNDS * last_round > deadline:
+        return samples
+    call = _seconds(first, turns, 1)
+    call = call if call > LONG_CALL else min(_seconds(first, turns, 1) for _ in range(2))
+    repeats = math.ceil(TURN_SECONDS / call)
+    for done in range(ROUNDS):
+        started = time.monotonic()
+        if started + last_round > (deadline if done < FEWEST_ROUNDS else wanted_by):
+            break
+        for name in order.sample(list(calls), len(calls)):
+            await_quiet()
+            if call <= LONG_CALL:
+                _seconds(calls[name], turns, math.ceil(repeats / 2))
+            samples[name].append(_seconds(calls[name], turns, repeats))
         last_round = time.monotonic() - started
-        if time.monotonic() + FEWEST_ROUNDS * last_round > deadline:
-            return samples
-        call = _seconds(calls["ours"], turns, 1)
-        call = call if call > LONG_CALL else min(_seconds(calls["ours"], turns, 1) for _ in range(2))
-        repeats = math.ceil(TURN_SECONDS / call)
-        for done in range(ROUNDS):
-            started = time.monotonic()
-            if started + last_round > (deadline if done < FEWEST_ROUNDS else wanted_by):
-                break
-            for name in order.sample(list(calls), len(calls)):
-                await_quiet()
-                if call <= LONG_CALL:
-                    _seconds(calls[name], turns, math.ceil(repeats / 2))
-                samples[name].append(_seconds(calls[name], turns, repeats))
-            last_round = time.monotonic() - started
     return samples
 
 
@@ -117,7 +123,7 @@ def _copies(shape: Shape, info: DeviceInfo, cold: bool) -> list[Arrays]:
 
 
 def _seconds(calls: Sequence[Callable[[], Any]], turns: Iterator[int], repeats: int) -> float:
-    chosen = [calls[turn] for turn in islice(turns, repeats)]
+    chosen = [calls[turn % len(calls)] for turn in islice(turns, repeats)]
     start = time.perf_counter()
     for call in chosen:
         call()

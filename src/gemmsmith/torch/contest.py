@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -15,17 +17,19 @@ from torch import Tensor
 from gemmsmith.core.errors import InputError
 from gemmsmith.core.measurement import noise_of
 from gemmsmith.devices.base import Stopwatch
-from gemmsmith.formats.workloads.projections import Projection, Span
+from gemmsmith.formats.workloads.projections import Span
 from gemmsmith.measure.copies import MAX_COPIES
 from gemmsmith.measure.timing import Effort, Rotation, Timer, interleave
+from gemmsmith.peers.tensors.watches import QueueWatch, WallWatch
 from gemmsmith.runtime.library import Library
-from gemmsmith.torch.joining import tensors_of, whole
-from gemmsmith.torch.runner import Runner, layer_by_layer
+from gemmsmith.torch import fp8
+from gemmsmith.torch.joining import by_name, tensors_of
+from gemmsmith.torch.runner import Runner, activated, layer_by_layer
 from gemmsmith.torch.sites import Site
-from gemmsmith.torch.timing import QueueWatch, WallWatch
-from gemmsmith.torch.verdicts import ADDING, JOINED, OURS, PYTORCH, SpanVerdict
+from gemmsmith.torch.tensors import torch_type
+from gemmsmith.torch.verdicts import ADDING, ANY_COUNT, JOINED, OURS, PYTORCH, SpanVerdict
 
-Side = Callable[[list[Tensor]], Any]
+Side = Callable[[int], Any]  # of the turn, which says whose weights are read
 
 
 class Rules(NamedTuple):
@@ -45,6 +49,7 @@ LONG_CALL, LONG_EFFORT = 0.015, Effort(2, 0, math.inf, math.inf)  # seconds, bey
 LONGEST_CALL = 0.1  # once a call takes longer, larger counts are not timed
 CLEAR_GAIN = 1.2  # at the largest count that was timed, which then stands for the larger tuned ones
 ALWAYS_TIMED = 128  # tokens
+UNOPPOSED_TOKENS = (1, 100)  # at which a layer is checked that has no rival
 HEAD_BYTES = 256 << 20  # of the largest result that is made to time an output head
 
 
@@ -56,10 +61,11 @@ class Piece(NamedTuple):
     tuned: bool
 
 
-def tuned_spans(library: Library, projection: Projection, exactly: bool = True) -> list[Span]:
+def tuned_spans(library: Library, projection: Any, exactly: bool = True) -> list[Span]:
     """In order. Unless `exactly`, any problem type counts that multiplies such a weight."""
     m, k, own = projection.m, projection.k, projection.call(1)[0]
-    kin = [one for one in library.problems if (one.a, one.trans_a, one.gated) == (own.a, own.trans_a, own.gated)]
+    weight = attrgetter("a", "trans_a", "gated", "weights", "experts", "top_k")
+    kin = [one for one in library.problems if (weight(one), one.op == "grouped") == (weight(own), own.op == "grouped")]
     problems = [one for one in kin if one == own or not exactly]
     spans = {(one.first, one.last) for problem in problems for one in library.intervals(problem, m, k)}
     sizes = {row.size[:4] for table in library.tables if table.problem in problems for row in table.rows}
@@ -89,49 +95,56 @@ def rules_for(library: Library) -> Rules:
     return ON_HOST if library.arch == "host" else ON_GPU
 
 
-@torch.no_grad()
-def judge(
-    sites: Sequence[Site], library: Library, rules: Rules, pieces: Sequence[Piece], model_bytes: int
-) -> list[SpanVerdict]:
-    """For sites of one projection, whose weights are joined. Raises InputError if a result is wrong."""
-    contest, verdicts = _Contest(sites, library, rules, model_bytes), []
-    row_bytes = sites[0].projection.m * sites[0].projection.dtype.bytes
-    longest, clear = 0.0, cast(tuple[str, ...], ())
-    for piece in pieces:
-        tokens = (piece.first + piece.last + 1) // 2
-        verdict = SpanVerdict(piece.first, piece.last, tokens, {}, clear if piece.tuned else ())
-        too_large = all(site.head for site in sites) and tokens * row_bytes > HEAD_BYTES
-        if piece.first == piece.last or piece.first <= ALWAYS_TIMED or not (longest > LONGEST_CALL or too_large):
-            try:
-                verdict = contest.decide(verdict, piece.tuned, LONG_EFFORT if longest > LONG_CALL else rules.effort)
-            except torch.OutOfMemoryError:
-                longest = math.inf
-            else:
-                longest = verdict.seconds[PYTORCH]
-                clear = tuple(way for way in verdict.ways if longest > CLEAR_GAIN * verdict.seconds[way])
-        verdicts.append(verdict)
-    return verdicts
+class Contest(ABC):
+    """`unopposed`: the layer's own code does not run here, so PyTorch's side is a reference that is never timed."""
 
+    row_bytes = 0  # of the result, where that may be too large to make
 
-class _Contest:
-    def __init__(self, sites: Sequence[Site], library: Library, rules: Rules, model_bytes: int):
-        self.rules, self._site, self._projection = rules, sites[0], sites[0].projection
-        self._copies = _copies(sites, min(3 * library.info.cache_bytes, model_bytes))
-        self._rotation = Rotation(len(self._copies))
-        self._random = torch.Generator(self._site.device).manual_seed(0)
-        ways = (ADDING, OURS) if self._projection.residual else (OURS,)
-        self._runner = Runner(library, self._projection, [SpanVerdict(1, 1 << 62, 0, {}, ways)])
-        for tensors in self._copies:
-            self._runner.pack(tensors)
+    def __init__(self, rules: Rules, site: Any, turns: int, unopposed: bool):
+        self.rules, self.unopposed, self._device = rules, unopposed, site.device
+        self._k, self._dtype = site.projection.k, torch_type(site.projection.dtype)
+        self._quantised = bool(site.projection.weights)
+        self._rotation, self._random = Rotation(turns), torch.Generator(site.device).manual_seed(0)
         # In a model, PyTorch's threads are still spinning after its last operation when a GEMM starts.
-        self._neighbour = None if self._site.device.type != "cpu" else torch.zeros(1 << 16, device="cpu")
+        self._neighbour = None if site.device.type != "cpu" else torch.zeros(1 << 16, device="cpu")
 
-    def decide(self, verdict: SpanVerdict, tuned: bool, effort: Effort) -> SpanVerdict:
-        like = {"dtype": self._runner.dtype, "device": self._runner.device}
-        sides = self._sides(torch.randn(verdict.tokens, self._projection.k, generator=self._random, **like))
-        self._require_agreement(sides, verdict.tokens)
+    @abstractmethod
+    def sides(self, x: Tensor) -> dict[str, Side]:
+        """By way. PyTorch's gives a list of the layers' results."""
+
+    def waits(self, theirs: Side) -> bool:
+        """Whether PyTorch's side waits for the GPU, which leaves only the wall clock."""
+        return False
+
+    @torch.no_grad()
+    def judge(self, pieces: Sequence[Piece]) -> list[SpanVerdict]:
+        """Raises InputError if a result is wrong."""
+        if self.unopposed:
+            sides = [self._checked(tokens) for tokens in UNOPPOSED_TOKENS][-1]
+            return [SpanVerdict(1, ANY_COUNT, 0, {}, tuple(way for way in (ADDING, OURS) if way in sides))]
+        verdicts, longest, clear = [], 0.0, cast(tuple[str, ...], ())
+        for piece in pieces:
+            tokens = (piece.first + piece.last + 1) // 2
+            verdict = SpanVerdict(piece.first, piece.last, tokens, {}, clear if piece.tuned else ())
+            too_large = tokens * self.row_bytes > HEAD_BYTES
+            if piece.first == piece.last or piece.first <= ALWAYS_TIMED or not (longest > LONGEST_CALL or too_large):
+                try:
+                    verdict = self._decide(
+                        verdict, piece.tuned, LONG_EFFORT if longest > LONG_CALL else self.rules.effort
+                    )
+                except torch.OutOfMemoryError:
+                    longest = math.inf
+                else:
+                    longest = verdict.seconds[PYTORCH]
+                    clear = tuple(way for way in verdict.ways if longest > CLEAR_GAIN * verdict.seconds[way])
+            verdicts.append(verdict)
+        return verdicts
+
+    def _decide(self, verdict: SpanVerdict, tuned: bool, effort: Effort) -> SpanVerdict:
+        sides = self._checked(verdict.tokens)
+        watch = partial(self._watch, self._neighbour is None and not self.waits(sides[PYTORCH]))
         timers = {
-            way: Timer(partial(self._watch, side), self._rotation, effort.sample_seconds) for way, side in sides.items()
+            way: Timer(partial(watch, side), self._rotation, effort.sample_seconds) for way, side in sides.items()
         }
         samples = interleave(timers, effort)
         margin = self.rules.margin if tuned else max(self.rules.margin, UNTUNED_MARGIN)
@@ -144,40 +157,67 @@ class _Contest:
         won.sort(key=lambda way: seconds[way] + self.rules.allowance * (way == JOINED))
         return verdict._replace(seconds=seconds, ways=tuple(won))
 
-    def _sides(self, x: Tensor) -> dict[str, Side]:
-        runner, own = self._runner, self._site.function
-        pytorch = partial(layer_by_layer, x, layers=runner.layers, transposed=runner.transposed, function=own)
-        if not runner.step(x, self._copies[0]).ours:
-            runner.prepared(x, self._copies[0])  # says what is lacking
-            raise InputError("the library has no kernel that adds a residual")
-        if not self._projection.residual:
-            joined = {JOINED: partial(runner.joined, x)} if runner.layers > 1 else {}
-            return {PYTORCH: pytorch, OURS: partial(runner, x), **joined}
-        residual = pytorch(self._copies[0])[0].flip(-1).contiguous()  # of the product's own size, so it hides no error
-        return {
-            PYTORCH: lambda tensors: [residual + pytorch(tensors)[0]],
-            OURS: lambda tensors: residual + runner(x, tensors),
-            ADDING: lambda tensors: runner.add(runner.step(x, tensors), x, tensors, residual),
-        }
-
-    def _require_agreement(self, sides: dict[str, Side], tokens: int) -> None:
-        expected = torch.cat(sides[PYTORCH](self._copies[0]), -1)
+    def _checked(self, tokens: int) -> dict[str, Side]:
+        sides = self.sides(torch.randn(tokens, self._k, generator=self._random, dtype=self._dtype, device=self._device))
+        expected = torch.cat(sides[PYTORCH](0), -1)
         wide = torch.promote_types(expected.dtype, torch.float32)
-        allowed = max(2 * torch.finfo(expected.dtype).eps, torch.finfo(wide).eps * 8 * math.sqrt(self._projection.k))
-        if expected.dtype is torch.float32 and rounds_f32(self._site.device):
+        allowed = max(2 * torch.finfo(expected.dtype).eps, torch.finfo(wide).eps * 8 * math.sqrt(self._k))
+        if expected.dtype is torch.float32 and rounds_f32(self._device):
             allowed = 2 * torch.finfo(torch.bfloat16).eps
-        size = float(torch.linalg.vector_norm(expected, dtype=wide))
+        allowed, size = (
+            fp8.ALLOWED if self._quantised else allowed,
+            float(torch.linalg.vector_norm(expected, dtype=wide)),
+        )
         for way in (way for way in sides if way != PYTORCH):
-            error = float(torch.linalg.vector_norm(sides[way](self._copies[0]).sub_(expected), dtype=wide))
+            error = float(torch.linalg.vector_norm(sides[way](0).sub_(expected), dtype=wide))
             if not error <= allowed * size:
                 share = f"{error / (size or math.nan):.2g}, where {allowed:.2g} is allowed"
                 raise InputError(f"at {tokens} tokens its result differs from PyTorch's by {share}")
+        return sides
 
-    def _watch(self, side: Side, copies: Sequence[int]) -> Stopwatch:
-        calls = [partial(side, self._copies[copy]) for copy in copies]
-        if self._neighbour is None:
-            return QueueWatch(calls, self._site.device)
-        return WallWatch(calls, before=self._neighbour.zero_)
+    def _watch(self, queued: bool, side: Side, turns: Sequence[int]) -> Stopwatch:
+        calls = [partial(side, turn) for turn in turns]
+        if queued:
+            return QueueWatch(calls, self._device)
+        return WallWatch(calls, before=None if self._neighbour is None else self._neighbour.zero_)
+
+
+class LinearContest(Contest):
+    """For sites of one projection, whose weights are joined."""
+
+    def __init__(self, sites: Sequence[Site], library: Library, rules: Rules, unopposed: bool, model_bytes: int):
+        self._site, self._projection = sites[0], sites[0].projection
+        self._copies = _copies(sites, min(3 * library.info.cache_bytes, model_bytes))
+        super().__init__(rules, sites[0], len(self._copies), unopposed)
+        self.row_bytes = self._projection.m * self._projection.dtype.bytes * all(site.head for site in sites)
+        ways = (ADDING, OURS) if self._projection.residual else (OURS,)
+        self._runner = Runner(library, self._projection, [SpanVerdict(1, ANY_COUNT, 0, {}, ways)])
+        for tensors in self._copies:
+            self._runner.pack(tensors)
+        own_code = self._projection.weights and not unopposed
+        self._doubles = [fp8.with_tensors(self._site.layers, tensors) for tensors in self._copies if own_code]
+
+    def sides(self, x: Tensor) -> dict[str, Side]:
+        runner, copies, function = self._runner, self._copies, self._site.function
+
+        def pytorch(turn: int) -> list[Tensor]:
+            if self._doubles:
+                return activated([layer.forward(x) for layer in self._doubles[turn]], function)
+            return layer_by_layer(x, copies[turn], runner.layers, runner.transposed, function)
+
+        if not runner.step(x, copies[0]).ours:
+            runner.prepared(x, copies[0])  # says what is lacking
+            raise InputError("the library has no kernel that adds a residual")
+        if not self._projection.residual:
+            sides: dict[str, Side] = {PYTORCH: pytorch, OURS: lambda turn: runner(x, copies[turn])}
+            joins = runner.layers > 1 and not runner.quantised
+            return sides | ({JOINED: lambda turn: runner.joined(x, copies[turn])} if joins else {})
+        residual = pytorch(0)[0].flip(-1).contiguous()  # of the product's own size, so it hides no error
+        return {
+            PYTORCH: lambda turn: [residual + pytorch(turn)[0]],
+            OURS: lambda turn: residual + runner(x, copies[turn]),
+            ADDING: lambda turn: runner.add(runner.step(x, copies[turn]), x, copies[turn], residual),
+        }
 
 
 def rounds_f32(device: torch.device) -> bool:
@@ -191,13 +231,9 @@ def _copies(sites: Sequence[Site], wanted_bytes: int) -> list[list[Tensor]]:
     """The model's own weights, and copies of them where those are too few to push one another out of the cache."""
     own = [[each.detach() for each in tensors_of(site.layers)] for site in sites[:MAX_COPIES]]
     count = max(1, min(MAX_COPIES, round(wanted_bytes / sum(each.nbytes for each in own[0]))))
-    projection, layers = sites[0].projection, len(sites[0].layers)
 
     def copy() -> list[Tensor]:
-        if layers == 1:
-            return [each.clone() for each in own[0]]
-        return [
-            part for first in own[0][::layers] for part in whole(first, projection.m).clone().split(projection.widths)
-        ]
+        groups = by_name(own[0], len(sites[0].layers))
+        return [part for parts in groups for part in torch.cat(parts).split([len(part) for part in parts])]
 
     return [*own[:count], *(copy() for _ in range(count - len(own)))]

@@ -91,7 +91,7 @@ class Siblings:
     def run(self, block: Any, forward: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
         layers = [block._modules.get(name) for name in self.names]
         for layer in layers:
-            if type(layer).__name__ != "TunedLinear" or layer._forward_pre_hooks:
+            if type(layer).__name__ not in ("TunedLinear", "TunedFP8Linear") or layer._forward_pre_hooks:
                 return forward(block, *args, **kwargs)
         shelf = self.traced if is_compiling() else self.eager
         shelf.held = [tensors_of(layers), None, None]

@@ -9,17 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from gemmsmith.formats.workloads.projections import Projection
+from gemmsmith.torch.fp8 import SCALES
 
 PLAIN = (Tensor, nn.Parameter)
 
 
 def tensors_of(layers: Sequence[Any]) -> list[Any]:
-    """The weights, then any biases. A weight that is no longer a parameter, as after pruning, is None."""
+    """The weights, any biases, and any scales. A weight that is no longer a parameter, as after pruning, is None."""
     tensors = [layer._parameters.get("weight") for layer in layers]
     for layer in layers:
         bias = layer._parameters.get("bias", False)
         if bias is not None:
             tensors.append(bias)
+    if SCALES in layers[0]._parameters:
+        tensors += [layer._parameters.get(SCALES) for layer in layers]
     return tensors
 
 
@@ -31,6 +34,11 @@ def are_joined(parts: Sequence[Tensor]) -> bool:
             return False
         address, offset = address + part.nbytes, offset + part.numel()
     return True
+
+
+def by_name(tensors: Sequence[Tensor], layers: int) -> list[Sequence[Tensor]]:
+    """What `tensors_of` gave, as the weights, the biases and the scales."""
+    return [tensors[at : at + layers] for at in range(0, len(tensors), layers)]
 
 
 def whole(first: Tensor, rows: int) -> Tensor:
@@ -66,11 +74,12 @@ def standing_alone(tensor: Tensor) -> Tensor:
     """The same memory under a storage of its own: safetensors refuses, or copies, a part of a larger one."""
     if type(tensor) is not Tensor or tensor.is_meta or tensor.untyped_storage().nbytes() == tensor.nbytes:
         return tensor
-    return torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
+    raw = tensor.view(torch.uint8) if tensor.itemsize == 1 else tensor  # not every PyTorch exports 8-bit floats
+    return torch.from_dlpack(torch.utils.dlpack.to_dlpack(raw)).view(tensor.dtype)
 
 
 def _parts(layers: Sequence[nn.Module]) -> Iterator[list[Any]]:
-    for name in ("weight", "bias") if len(layers) > 1 else ():
+    for name in ("weight", "bias", SCALES) if len(layers) > 1 else ():
         parts = [layer._parameters.get(name) for layer in layers]
         if all(type(part) in PLAIN and part.layout is torch.strided and part.is_contiguous() for part in parts):
             alike = len({(part.dtype, part.device, part.shape[1:], part.is_inference()) for part in parts}) == 1

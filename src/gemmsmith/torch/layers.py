@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling
 
 from gemmsmith.formats.workloads.projections import Projection
+from gemmsmith.torch import fp8
 from gemmsmith.torch.joining import join, standing_alone, tensors_of
 from gemmsmith.torch.runner import Runner
 from gemmsmith.torch.tensors import data_type
@@ -54,6 +55,13 @@ class _Routes(dict):
     """Models that version 0.1 pickled hold an empty one."""
 
 
+def _save_alone(self: Any, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+    self.plain_class._save_to_state_dict(self, destination, prefix, keep_vars)
+    for key in (prefix + name for name in self._parameters):
+        if key in destination:
+            destination[key] = standing_alone(destination[key])
+
+
 class TunedLinear(nn.Linear):
     """Runs the library where a verdict says so, and PyTorch's own kernel for everything else."""
 
@@ -69,11 +77,7 @@ class TunedLinear(nn.Linear):
             return nn.functional.linear(input, own["weight"], own["bias"])
         return nn.functional.linear(input, self.weight, self.bias)
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        for key in (prefix + name for name in self._parameters):
-            if key in destination:
-                destination[key] = standing_alone(destination[key])
+    _save_to_state_dict = _save_alone
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "routes" in state:  # as version 0.1 pickled it
@@ -112,12 +116,13 @@ def _patched_class(plain: Any) -> type[nn.Module]:
     if plain is nn.Linear:
         return TunedLinear
     members = {"plain_class": plain, "__module__": __name__, "__reduce_ex__": _reduced}
-    if is_conv1d(plain):
-        return type("TunedConv1D", (plain,), members | {"forward": _conv1d_forward})
+    if is_conv1d(plain) or fp8.is_fp8(plain, fp8.LINEAR):
+        members |= {"forward": _layer_forward, "_save_to_state_dict": _save_alone}
+        return type(f"Tuned{plain.__name__}", (plain,), members)
     return type(plain.__name__, (plain,), members | _block_members(plain))
 
 
-def _conv1d_forward(self: Any, x: Tensor) -> Tensor:
+def _layer_forward(self: Any, x: Tensor) -> Tensor:
     result = self.gemmsmith(self, x)
     return self.plain_class.forward(self, x) if result is None else result
 

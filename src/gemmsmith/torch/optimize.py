@@ -24,9 +24,10 @@ from gemmsmith.measure.timing import Effort, interleave
 from gemmsmith.torch.contest import covers
 from gemmsmith.torch.discovery.model import discover
 from gemmsmith.torch.discovery.trial import Run, evaluating, example_run, text_model, text_run
-from gemmsmith.torch.judging import Judge, Judged
-from gemmsmith.torch.runner import OUTCOMES, Runner
-from gemmsmith.torch.sites import Site, install, release_all, restore, single_sites
+from gemmsmith.torch.judging import AnyRunner, AnySite, Judge, Judged, install_all, require_readable
+from gemmsmith.torch.patch import layers_of
+from gemmsmith.torch.runner import OUTCOMES
+from gemmsmith.torch.sites import Site, release_all, restore
 from gemmsmith.torch.summary import Gain, Optimized
 from gemmsmith.torch.tuning import arch_of, library_for, require_computable
 from gemmsmith.torch.verdicts import FOLDER
@@ -64,15 +65,17 @@ def optimize(
     if out.exists() and not out.is_dir():
         raise InputError("the output folder is a file", "Give a folder.", out)
     restore(model.modules())
-    singles, skipped = single_sites(model, pack)
+    singles, skipped = layers_of(model, pack, example)
     arch, singles, refused = _tunable(singles)
     skipped |= refused
     if not singles:
         return Optimized((), skipped, tokens=spans)
-    sites, unfused = discover(model, singles, example, out / FOLDER)
+    linear = {name: site for name, site in singles.items() if isinstance(site, Site)}
+    fused, unfused = discover(model, linear, example, out / FOLDER) if linear else ([], {})
+    sites = [*fused, *(site for name, site in singles.items() if name not in linear)]
     devices = list(dict.fromkeys(site.device for site in sites))
     settings = ({} if budget is None else {"budget": budget}) | dict(config or {})
-    judged: list[tuple[Site, Runner]] = []
+    judged: list[tuple[AnySite, AnyRunner]] = []
     tuned = 0
     for device in devices:
         library, added = library_for(out, [site.use for site in sites], spans, arch, device.index or 0, settings, _say)
@@ -84,14 +87,14 @@ def optimize(
     for _, runner in judged:
         runner.calls.update(dict.fromkeys(OUTCOMES, 0))
     measured = tuple(Gain(*gain) for gain in gains)
-    return Optimized(judged, skipped, install(model, judged), judge.caution(), spans, unfused, measured, tuned)
+    return Optimized(judged, skipped, install_all(model, judged), judge.caution(), spans, unfused, measured, tuned)
 
 
 def _say(text: str) -> None:
     print(f"gemmsmith: {text}", file=sys.stderr, flush=True)
 
 
-def _tunable(singles: Mapping[str, Site]) -> tuple[str, dict[str, Site], dict[str, str]]:
+def _tunable(singles: Mapping[str, AnySite]) -> tuple[str, dict[str, AnySite], dict[str, str]]:
     """The architecture that holds most of the weights, its layers, and the reason for each of the others."""
     arch_for, computable = cache(arch_of), cache(require_computable)
     archs, refused, weights = {}, {}, Counter[str]()
@@ -102,6 +105,7 @@ def _tunable(singles: Mapping[str, Site]) -> tuple[str, dict[str, Site], dict[st
             if min(site.projection.m, site.projection.k) < SMALLEST:
                 raise InputError(f"it has fewer than {SMALLEST} inputs or outputs, too few to gain")
             computable(site.projection, arch := arch_for(site.device))
+            require_readable(site, arch)
         except InputError as error:
             refused[name] = error.cause
         else:
@@ -112,9 +116,9 @@ def _tunable(singles: Mapping[str, Site]) -> tuple[str, dict[str, Site], dict[st
     return arch, {name: site for name, site in singles.items() if name not in refused}, refused
 
 
-def _judged_spans(site: Site, spans: Sequence[Span]) -> list[Span]:
+def _judged_spans(site: AnySite, spans: Sequence[Span]) -> list[Span]:
     """A head is tuned for the few tokens of generation, and gets a verdict for all the others too."""
-    return spans_of(spelt([*spans, *site.use.spans(spans)]))
+    return spans_of(spelt([*(spans if site.head else ()), *site.use.spans(spans)]))
 
 
 def _whole_gains(model: nn.Module, judged: Judged, spans: Sequence[Span], example: Any) -> list[Gain]:
@@ -145,7 +149,7 @@ def _whole_gain(model: nn.Module, judged: Judged, run: Run, count: int) -> Gain:
     gpus = {site.device for site, _ in judged if site.device.type == "cuda"}
 
     def seconds(patches: Judged) -> float:
-        changed = install(model, patches)
+        changed = install_all(model, patches)
         try:
             started = time.perf_counter()
             run()

@@ -1,4 +1,4 @@
-"""Puts a library behind a model's linear layers, wherever it measures faster than PyTorch's own kernel."""
+"""Puts a library behind a model's linear and expert layers, wherever it measures faster than PyTorch's own kernel."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tabulate import tabulate
 from torch import nn
@@ -16,10 +16,12 @@ from gemmsmith.formats.workloads.projections import Span, spans_of, spelt
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.runtime.library import Library
 from gemmsmith.torch.contest import tuned_spans
-from gemmsmith.torch.judging import Judge, Judged
+from gemmsmith.torch.experts.grouped import grouped_sites
+from gemmsmith.torch.experts.sites import ExpertSite, expert_sites
+from gemmsmith.torch.judging import AnyRunner, AnySite, Judge, Judged, install_all
 from gemmsmith.torch.packing import Copies
-from gemmsmith.torch.runner import SERVED, Runner
-from gemmsmith.torch.sites import Site, install, restore, single_sites
+from gemmsmith.torch.runner import SERVED
+from gemmsmith.torch.sites import restore, single_sites
 from gemmsmith.torch.verdicts import ADDING, OURS, PYTORCH
 
 # A smaller gain is a tie, which the vendor keeps: on a GPU at its power limit, a layer that is 2% faster alone, and
@@ -97,7 +99,21 @@ class Patched:
 
     def _share(self) -> str:
         total = sum(len(site.names) for site, _ in self.sites) + len(self.skipped)
-        return f"{len(self.replaced)} of {total} linear layers replaced"
+        routed = any(isinstance(site, ExpertSite) for site, _ in self.sites)
+        return f"{len(self.replaced)} of {total} linear{' and expert' * routed} layers replaced"
+
+
+def layers_of(model: nn.Module, pack: bool, example: Any = None) -> tuple[dict[str, AnySite], dict[str, str]]:
+    """Each layer that can be patched, alone and by name, and the reason for each that cannot."""
+    sites: dict[str, AnySite] = {}
+    skipped: dict[str, str] = {}
+    for found, refused in (single_sites(model, pack), expert_sites(model), grouped_sites(model, example)):
+        taken = {id(site.layers[0]) for site in found.values()}
+        sites.update(found)
+        skipped = {
+            name: cause for name, cause in skipped.items() if id(model.get_submodule(name)) not in taken
+        } | refused
+    return sites, skipped
 
 
 def patch(model: nn.Module, library: Library, tokens: Iterable[int] | str | None = None) -> Patched:
@@ -108,21 +124,21 @@ def patch(model: nn.Module, library: Library, tokens: Iterable[int] | str | None
     """
     wanted = None if tokens is None else _spans(tokens)
 
-    def spans(site: Site) -> Sequence[Span]:
+    def spans(site: AnySite) -> Sequence[Span]:
         if wanted is not None:
-            return wanted
+            return site.use.spans(wanted) if isinstance(site, ExpertSite) else wanted
         if tuned := tuned_spans(library, site.projection, exactly=False):
             return spans_of(spelt(tuned))
         raise InputError("the library was tuned for no size of it; name counts of tokens to try it all the same")
 
     restore(model.modules())
-    singles, skipped = single_sites(model, any(problem.op == "linear" for problem in library.problems))
+    singles, skipped = layers_of(model, any(one.op == "linear" and not one.weights for one in library.problems))
     run = OutputTree(library.folder.parent)
     folder = run.root if run.library == library.folder and run.plan.exists() else library.folder
     judge = Judge(library, folder, MARGIN)
     judged, refused = judge.sites(list(singles.values()), spans)
     gaining = [(site, runner) for site, runner in judged if runner.gains]
-    return Patched(judged, _in_order(model, skipped | refused), install(model, gaining), judge.caution())
+    return Patched(judged, _in_order(model, skipped | refused), install_all(model, gaining), judge.caution())
 
 
 def _spans(tokens: Iterable[int] | str) -> list[Span]:
@@ -132,10 +148,10 @@ def _spans(tokens: Iterable[int] | str) -> list[Span]:
 
 
 def _in_order(model: nn.Module, reasons: Mapping[str, str]) -> dict[str, str]:
-    return {name: reasons[name] for name, _ in model.named_modules() if name in reasons}
+    return {name: reasons[name] for name, _ in (*model.named_modules(), *model.named_parameters()) if name in reasons}
 
 
-def _timed(runner: Runner) -> Iterator[tuple[int, float, float, bool]]:
+def _timed(runner: AnyRunner) -> Iterator[tuple[int, float, float, bool]]:
     for verdict in runner.verdicts:
         if verdict.seconds:
             ours = min(seconds for way, seconds in verdict.seconds.items() if way in (OURS, ADDING))

@@ -7,7 +7,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -23,7 +23,9 @@ from gemmsmith.core.errors import InputError
 from gemmsmith.core.problem import Activation, Case, ProblemType, Shape
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.runtime.strides import Form, NeedsCopy, Strided, forms
-from gemmsmith.torch.sites import label_of
+from gemmsmith.torch import fp8
+from gemmsmith.torch.experts.sites import Grouped, experts_of, is_experts
+from gemmsmith.torch.sites import label_of, projection_of
 from gemmsmith.torch.tensors import data_type, operand_of
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,8 @@ OPERATORS = {
     "baddbmm": ("c", "a", "b"),
     "_addmm_activation": ("c", "a", "b"),
     "_scaled_mm": ("a", "b", "scale_a", "scale_b", "bias"),
+    "_grouped_mm": ("a", "b", "offs"),
+    "grouped_mm_fallback": ("a", "b", "offs"),  # Transformers' own, where PyTorch has none
 }
 
 
@@ -51,6 +55,7 @@ class Recording(TorchDispatchMode):
         self._names: dict[tuple[ProblemType, Case], dict[str, None]] = {}
         self._thread = threading.get_ident()
         self._running: list[tuple[nn.Module, dict[int, str]]] = []  # outermost first, with its modules' names
+        self._whole: nn.Module | None = None  # the running layer that was recorded as one call
 
     @property
     def shapes(self) -> list[Shape]:
@@ -64,10 +69,14 @@ class Recording(TorchDispatchMode):
             if id(module) not in names:
                 names = {id(each): name for name, each in module.named_modules()}
             self._running.append((module, names))
+            if self._whole is None and (call := _layer(module, args)):
+                self._count(call)
+                self._whole = module
 
     def leaving(self, module: nn.Module, args: Any, result: Any) -> None:
         if self._running and self._running[-1][0] is module and threading.get_ident() == self._thread:
             self._running.pop()
+            self._whole = None if self._whole is module else self._whole
 
     def _count(self, call: tuple[ProblemType, Case]) -> None:
         self._counts[call] += 1
@@ -84,12 +93,32 @@ class Recording(TorchDispatchMode):
             return operator(*args, **kwargs) if result is NotImplemented else result
         result = operator(*args, **kwargs)
         named = dict(zip(OPERATORS[name.rstrip("_")], args, strict=False)) | kwargs
-        if result.numel() and named["a"].numel():
+        if result.numel() and named["a"].numel() and self._whole is None:
             try:
-                self._count(_gemm(name, named, data_type(result.dtype)))
+                self._count(_grouped(named) if "grouped" in name else _gemm(name, named, data_type(result.dtype)))
             except InputError as error:
                 log.warning("a call of %s is not recorded: %s", name, error.cause)
         return result
+
+
+def _layer(module: nn.Module, args: tuple) -> tuple[ProblemType, Case] | None:
+    """Of a layer that one call of a library computes, whatever steps its own code takes."""
+    if not (args and all(isinstance(each, torch.Tensor) and each.ndim and each.numel() for each in args)):
+        return None
+    x, kind = args[0], getattr(type(module), "plain_class", type(module))
+    with suppress(InputError):  # its steps are recorded instead
+        if is_experts(module) and len(args) == 3:
+            return experts_of(module, args[1].shape[-1], x.dtype).call(x.numel() // x.shape[-1])
+        if fp8.is_fp8(kind, fp8.LINEAR) and (projection := projection_of(module, x.dtype)):
+            return projection.call(x.numel() // x.shape[-1])
+    return None
+
+
+def _grouped(named: Mapping[str, Any]) -> tuple[ProblemType, Case]:
+    x, w = named["a"], named["b"]
+    if (x.ndim, w.ndim) != (2, 3):
+        raise InputError("only groups of rows, each with a weight of its own, are computed")
+    return Grouped(data_type(w.dtype), len(w), w.shape[2], w.shape[1], w.stride(1) == 1, 1).call(len(x))
 
 
 def _gemm(operator: str, named: Mapping[str, Any], dest: DataType) -> tuple[ProblemType, Case]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -28,11 +27,12 @@ from gemmsmith.formats.workloads.projections import GATED, Projection
 from gemmsmith.runtime.caller import remember
 from gemmsmith.runtime.library import Library
 from gemmsmith.runtime.packing import Packed
-from gemmsmith.torch.joining import PLAIN, are_joined, matrix_of, whole
+from gemmsmith.torch import fp8
+from gemmsmith.torch.joining import PLAIN, are_joined, by_name, matrix_of, whole
 from gemmsmith.torch.packing import Copies
 from gemmsmith.torch.reference import activate
 from gemmsmith.torch.tensors import torch_type
-from gemmsmith.torch.verdicts import ADDING, JOINED, OURS, PYTORCH, SpanVerdict
+from gemmsmith.torch.verdicts import ADDING, JOINED, OURS, PYTORCH, SpanVerdict, verdict_at, within, won_spans
 
 # What became of a call.
 SERVED = "served"
@@ -59,7 +59,7 @@ _RUNNERS: WeakValueDictionary[str, Runner] = WeakValueDictionary()  # a compiled
 
 
 class Runner:
-    """`tensors` are the layers' weights and then their biases. Safe to call from several threads."""
+    """`tensors` are the layers' weights, then their biases, then their scales. Safe to call from several threads."""
 
     def __init__(self, library: Library, projection: Projection, verdicts: Sequence[SpanVerdict]):
         self.library, self.projection, self.verdicts = library, projection, tuple(verdicts)
@@ -69,11 +69,8 @@ class Runner:
         self.gains = any(verdict.ways for verdict in verdicts)
         self.serves = any(way != JOINED for verdict in verdicts for way in verdict.ways)
         self.calls = dict.fromkeys(OUTCOMES, 0)
-        shapes: list[tuple[int, ...]] = [
-            (projection.k, m) if self.transposed else (m, projection.k) for m in self.widths
-        ]
-        shapes += [(m,) for m in self.widths if projection.bias]
-        self._forms = [(shape, self.dtype, self.device, True) for shape in shapes]
+        self._forms = [(shape, dtype, self.device, True) for shape, dtype in _parameters(projection)]
+        self.quantised, self._won = bool(projection.weights), won_spans(verdicts)
         self.copies = Copies(library, projection) if projection.packed else None
         self._biased = projection.bias
         self._known: dict[Hashable, tuple[tuple[Callable[..., bool], bool, Step], ...]] = {}  # by x's elements
@@ -91,11 +88,13 @@ class Runner:
             return self.take(self.step(x, tensors), x, tensors)
         if not self.gains or _is_any_autocast_enabled() or len(tensors) != len(self._forms):
             return None
-        for each in (x, *tensors):
-            if type(each) not in PLAIN or each.dtype != self.dtype or each.device != self.device:
+        for each, dtype in zip((x, *tensors), (self.dtype, *(form[1] for form in self._forms)), strict=True):
+            if type(each) not in PLAIN or each.dtype != dtype or each.device != self.device:
                 return None
             if each.requires_grad and is_grad_enabled():
                 return None
+        if self.quantised and not within(self._won, x.numel() // self.projection.k):
+            return None  # the op cannot run such a layer's own code
         return self._as_op(x, tensors)
 
     def _as_op(self, x: Tensor, tensors: list[Any]) -> Tensor:
@@ -112,7 +111,7 @@ class Runner:
                     return _LEARNING
                 return step if self.layers == 1 or self._are_joined(tensors) else _CHANGED
         learning = any(getattr(each, "requires_grad", False) for each in (x, *tensors))
-        if (learning and is_grad_enabled()) or _is_any_autocast_enabled() or _transformed():
+        if (learning and is_grad_enabled()) or _is_any_autocast_enabled() or transformed():
             return _LEARNING
         if x.is_nested or not self.fits(tensors):
             return _CHANGED
@@ -130,7 +129,9 @@ class Runner:
             return self._as_op(x, tensors)
         self.calls[outcome] += self.layers
         if ours:
-            weight = self.copies.of(tensors[: self.layers]) if self.copies else tensors[0]
+            weight = (
+                self.copies.of(tensors[: self.layers]) if self.copies else tensors if self.quantised else tensors[0]
+            )
             return ours(x.contiguous(), weight, tensors[self.layers] if self._biased else None, None)
         return self.joined(x, tensors) if outcome is SERVED_JOINED else None
 
@@ -144,7 +145,7 @@ class Runner:
         if not step.adding or (residual.requires_grad and is_grad_enabled()) or _len_torch_dispatch_stack():
             return None
         self.calls[SERVED] += 1
-        weight = self.copies.of(tensors[:1]) if self.copies else tensors[0]
+        weight = self.copies.of(tensors[:1]) if self.copies else tensors if self.quantised else tensors[0]
         return step.adding(x.contiguous(), weight, tensors[1] if self._biased else None, residual)
 
     def pack(self, tensors: list[Any]) -> None:
@@ -158,7 +159,9 @@ class Runner:
             self.calls[CHANGED] += 1
             return
         outcome = self._declined.get(tokens := x.numel() // self.projection.k)
-        self.calls[outcome or remember(self._declined, tokens, SLOWER if self._verdict(tokens) else NO_VERDICT)] += 1
+        if not outcome:
+            outcome = remember(self._declined, tokens, SLOWER if verdict_at(self.verdicts, tokens) else NO_VERDICT)
+        self.calls[outcome] += 1
 
     def fits(self, tensors: list[Any]) -> bool:
         """Whether the parameters are still as they were timed. Any of them may be replaced or moved at any time."""
@@ -169,9 +172,9 @@ class Runner:
         return forms == self._forms and self._are_joined(tensors)
 
     def _are_joined(self, tensors: list[Any]) -> bool:
-        if self._biased:
-            return are_joined(tensors[: self.layers]) and are_joined(tensors[self.layers :])
-        return are_joined(tensors)
+        return (
+            are_joined(tensors) if len(tensors) == self.layers else all(map(are_joined, by_name(tensors, self.layers)))
+        )
 
     def joined(self, x: Tensor, tensors: list[Any]) -> Tensor:
         result = functional.linear(x, *self._operands(tensors))
@@ -181,13 +184,11 @@ class Runner:
         bias = whole(tensors[self.layers], self.projection.m) if self._biased else None
         return matrix_of(self.projection, tensors[0]), bias
 
-    def _verdict(self, tokens: int) -> SpanVerdict | None:
-        at = bisect.bisect_left(self.verdicts, tokens, key=lambda verdict: verdict.last)
-        return self.verdicts[at] if at < len(self.verdicts) and tokens >= self.verdicts[at].first else None
-
     def prepared(self, x: Tensor, tensors: list[Any], residual: Tensor | None = None) -> Callable[..., Tensor]:
         """The library's function for such a call. Raises InputError if it has none."""
         weight, bias = self._operands(tensors)
+        if self.quantised:
+            return fp8.prepared(self.library, self.projection, x.contiguous(), weight, tensors, bias, residual)
         if self.copies and isinstance(packed := self.copies.of(tensors[: self.layers]), Packed):
             weight = packed if packed.image is None else replace(packed, weight=weight)
         return self.library.linear_on_tensors.prepare(x.contiguous(), weight, bias, self.activation or None, residual)
@@ -196,7 +197,7 @@ class Runner:
         k = self.projection.k
         if (x.shape[-1:], x.dtype, x.device, x.layout) != ((k,), self.dtype, self.device, torch.strided):
             return _CHANGED
-        if not (verdict := self._verdict(x.numel() // k)):
+        if not (verdict := verdict_at(self.verdicts, x.numel() // k)):
             return Step(NO_VERDICT)
         way = OURS if verdict.way == ADDING else verdict.way  # with no residual at hand, the kernel is the same
         try:
@@ -208,6 +209,16 @@ class Runner:
         return Step({OURS: SERVED, JOINED: SERVED_JOINED, PYTORCH: SLOWER}[way], ours, adding)
 
 
+def _parameters(projection: Projection) -> list[tuple[tuple[int, ...], torch.dtype]]:
+    k, widths, dtype = projection.k, projection.widths, torch_type(projection.dtype)
+    stored = torch.float8_e4m3fn if projection.weights else dtype
+    return [
+        *(((k, m) if projection.transposed else (m, k), stored) for m in widths),
+        *(((m,), dtype) for m in widths if projection.bias),
+        *(((-(-m // fp8.BLOCK), k // fp8.BLOCK), torch.float32) for m in widths if projection.weights),
+    ]
+
+
 def place_of(library: Library) -> torch.device:
     return torch.device("cpu") if library.arch == "host" else torch.device("cuda", library.ordinal)
 
@@ -216,11 +227,16 @@ def layer_by_layer(
     x: Tensor, tensors: Sequence[Tensor], layers: int, transposed: bool, function: Callable[[Tensor], Tensor] | None
 ) -> list[Tensor]:
     """What the model itself does. `function` is the activation, which for two layers is the gate's."""
+    if tensors[0].dtype is torch.float8_e4m3fn:
+        tensors = fp8.dequantised(tensors, layers, x.dtype)
     pairs = itertools.zip_longest(tensors[:layers], tensors[layers:])
-    results = [functional.linear(x, weight.t() if transposed else weight, bias) for weight, bias in pairs]
+    return activated([functional.linear(x, w.t() if transposed else w, bias) for w, bias in pairs], function)
+
+
+def activated(results: list[Tensor], function: Callable[[Tensor], Tensor] | None) -> list[Tensor]:
     if function is None:
         return results
-    return [function(results[0]) * results[1] if layers == 2 else function(results[0])]
+    return [function(results[0]) * results[1] if len(results) == 2 else function(results[0])]
 
 
 def by_pytorch(x: Tensor, tensors: Sequence[Tensor], layers: int, transposed: bool, activation: str) -> Tensor:
@@ -229,7 +245,7 @@ def by_pytorch(x: Tensor, tensors: Sequence[Tensor], layers: int, transposed: bo
     return torch.cat(results, -1) if len(results) > 1 else results[0]
 
 
-def _transformed() -> bool:
+def transformed() -> bool:
     """These would not see a kernel's launch."""
     return _are_functorch_transforms_active() or forward_ad._current_level >= 0 or _get_tracing_state() is not None
 
@@ -238,7 +254,7 @@ def _projection(x: Tensor, tensors: list[Tensor], layers: int, transposed: bool,
     """The choice is made here, at run time, so that one compiled graph holds for every count of tokens."""
     if runner := _RUNNERS.get(name):
         result = runner.take(runner.step(x, tensors), x, tensors)
-        if result is None and layers > 1 and not activation and runner.fits(tensors):
+        if result is None and layers > 1 and not (activation or runner.quantised) and runner.fits(tensors):
             result = runner.joined(x, tensors)  # separate results would have to be copied together
         if result is not None:
             return result.contiguous()

@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from gemmsmith.core.errors import InputError
 from gemmsmith.formats.workloads.projections import Projection, Use
+from gemmsmith.torch import fp8
 from gemmsmith.torch.fusions import Activated, Closing, Residuals, Sibling, Siblings
 from gemmsmith.torch.joining import separate
 from gemmsmith.torch.layers import Alone, Declined, adopt, is_conv1d, is_patched, release
 from gemmsmith.torch.runner import Runner
-from gemmsmith.torch.tensors import data_type
+from gemmsmith.torch.tensors import data_type, torch_type
 
 ALONE, ACTIVATED, SIBLINGS, CLOSING = "alone", "activated", "siblings", "closing"
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -50,6 +51,15 @@ class Site:
     def use(self) -> Use:
         return Use(self.label, self.projection, 1, self.head)
 
+    @property
+    def kind(self) -> tuple:
+        """Sites that agree in this share their verdicts."""
+        return self.projection, self.head
+
+    def run_once(self) -> None:
+        own = self.projection
+        self.layers[0].forward(torch.ones(1, own.k, dtype=torch_type(own.dtype), device=self.device))
+
 
 def label_of(name: str, module: nn.Module) -> str:
     """The name that a module shares with its likes in the model's other blocks, such as `mlp.up_proj`."""
@@ -59,11 +69,11 @@ def label_of(name: str, module: nn.Module) -> str:
 def single_sites(model: nn.Module, pack: bool = False) -> tuple[dict[str, Site], dict[str, str]]:
     """Each layer that can be patched, by name, and the reason for each that cannot. `pack` holds on the host."""
     heads = {id(_head_of(module)) for module in model.modules()}
-    sites, skipped = {}, {}
+    sites, skipped, beside_fp8 = {}, {}, fp8.activations_type(model)
     for name, module in model.named_modules():
         try:
-            if projection := _projection(module):
-                projection = replace(projection, packed=pack and module.weight.is_cpu)
+            if projection := projection_of(module, beside_fp8):
+                projection = replace(projection, packed=pack and module.weight.is_cpu and not projection.weights)
                 sites[name] = Site((name,), (module,), projection, head=id(module) in heads)
         except InputError as error:
             skipped[name] = error.cause
@@ -80,7 +90,8 @@ def can_join(parts: Sequence[Site], owners: Counter[int]) -> bool:
     """`owners` counts the modules that hold each parameter: one that is tied to another's stays where it is."""
     kinds = {(part.device, replace(part.projection, widths=())) for part in parts}
     tied = any(owners[id(each)] > 1 for part in parts for each in part.layers[0].parameters())
-    return len(kinds) == 1 and not tied and not parts[0].projection.transposed
+    split_block = any(part.projection.weights and part.projection.m % fp8.BLOCK for part in parts[:-1])
+    return len(kinds) == 1 and not (tied or split_block) and not parts[0].projection.transposed
 
 
 def can_fuse(block: nn.Module) -> bool:
@@ -151,29 +162,37 @@ def _head_of(module: nn.Module) -> nn.Module | None:
         return None
 
 
-def _projection(module: Any) -> Projection | None:
-    """None for a module that is no linear layer."""
+def projection_of(module: Any, beside_fp8: torch.dtype) -> Projection | None:
+    """None for a module that is no linear layer. An fp8 one is taken to get inputs of the type `beside_fp8`."""
     kind, own = type(module), module._parameters
-    if kind is not nn.Linear and not is_conv1d(kind):
+    quantised = fp8.is_fp8(getattr(kind, "plain_class", kind), fp8.LINEAR)
+    if kind is not nn.Linear and not is_conv1d(kind) and not quantised:
         if isinstance(module, nn.Linear) or any(map(is_conv1d, kind.__mro__)):
             raise InputError(f"it is a {kind.__name__}, a subclass that may compute something else")
         if "Expert" in kind.__name__ and any(each is not None and each.ndim == 3 for each in own.values()):
-            raise InputError("it holds the weights of a mixture's experts")
+            raise InputError("it holds a mixture's experts, and was not seen to call torch._grouped_mm on them")
         if "Linear" in kind.__name__ and not module._modules and (own or module._buffers):
             raise InputError(f"it is a {kind.__name__}, and no nn.Linear")
         return None
     weight, bias = own.get("weight"), own.get("bias", False)
+    require_plain(module, weight if bias is None or type(bias) is nn.Parameter else None, 2)
+    if quantised:
+        fp8.require_blocks(module, weight, own.get(fp8.SCALES))
+    elif weight.dtype not in _FLOATS:
+        raise InputError(f"its weight holds {weight.dtype}")
+    (m, k), dtype = weight.shape[::-1] if is_conv1d(kind) else weight.shape, beside_fp8 if quantised else weight.dtype
+    if bias is not None and (bias.dtype, bias.device, bias.shape) != (dtype, weight.device, (m,)):
+        raise InputError(f"its bias differs from its {'input' if quantised else 'weight'} in type, device or size")
+    projection = Projection(data_type(dtype), (m,), k, bias is not None, transposed=is_conv1d(kind))
+    return replace(projection, weights=fp8.FORMAT * quantised)
+
+
+def require_plain(module: nn.Module, weight: Any, axes: int) -> None:
     if "forward" in vars(module):
         raise InputError("another library has replaced its forward, as offloading does")
-    if type(weight) is not nn.Parameter or not (bias is None or type(bias) is nn.Parameter):
+    if type(weight) is not nn.Parameter:
         raise InputError("its weight is no plain parameter: it is quantised, sharded, or computed for each call")
     if weight.is_meta:
         raise InputError("its weight is offloaded, or was never loaded")
-    if weight.layout is not torch.strided or not weight.is_contiguous() or weight.ndim != 2 or not weight.numel():
-        raise InputError("its weight is not a contiguous matrix")
-    if weight.dtype not in _FLOATS:
-        raise InputError(f"its weight holds {weight.dtype}")
-    m, k = weight.shape[::-1] if is_conv1d(kind) else weight.shape
-    if bias is not None and (bias.dtype, bias.device, bias.shape) != (weight.dtype, weight.device, (m,)):
-        raise InputError("its bias differs from its weight in type, device or size")
-    return Projection(data_type(weight.dtype), (m,), k, bias is not None, transposed=is_conv1d(kind))
+    if weight.layout is not torch.strided or not weight.is_contiguous() or weight.ndim != axes or not weight.numel():
+        raise InputError(f"its weight is not a contiguous {'matrix' if axes == 2 else 'stack of matrices'}")

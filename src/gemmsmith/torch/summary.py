@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from gemmsmith.formats.workloads.projections import Span, spelt
+from gemmsmith.formats.workloads.projections import Experts, Projection, Span, spelt
+from gemmsmith.torch.experts.sites import Grouped
+from gemmsmith.torch.judging import AnyRunner, AnySite
 from gemmsmith.torch.patch import Patched
-from gemmsmith.torch.runner import SERVED, Runner
-from gemmsmith.torch.sites import Site
+from gemmsmith.torch.runner import SERVED
 from gemmsmith.torch.verdicts import ADDING, OURS, PYTORCH, SpanVerdict
 
 MOST_ROWS = 8
@@ -59,7 +60,7 @@ class Optimized(Patched):
             yield f"Calls so far: {self.served} served, {self.declined} by PyTorch{f' ({others})' if others else ''}."
 
     def _table(self) -> Iterator[str]:
-        kinds: dict[int, list[tuple[Site, Runner]]] = {}
+        kinds: dict[int, list[tuple[AnySite, AnyRunner]]] = {}
         for site, runner in self.sites:
             kinds.setdefault(id(runner), []).append((site, runner))
         largest = sorted(kinds.values(), key=lambda own: -len(own) * own[0][1].projection.m * own[0][1].projection.k)
@@ -74,15 +75,25 @@ def _gain(gain: Gain) -> str:
     return f"{gain.ratio:.2f}{f' (+-{gain.noise:.0%})' if gain.noise >= 0.015 else ''} {at}"
 
 
-def _row(sites: Sequence[tuple[Site, Runner]]) -> tuple:
+def _row(sites: Sequence[tuple[AnySite, AnyRunner]]) -> tuple:
     (label, *others), runner = dict.fromkeys(site.label for site, _ in sites), sites[0][1]
     projection, timed = runner.projection, [verdict for verdict in runner.verdicts if verdict.seconds]
-    fused = filter(None, ("bias" * projection.bias, projection.activation, "residual" * projection.residual))
+    fused = filter(None, (projection.weights, *_features(projection)))
     ours = f"{sum(verdict.way in (OURS, ADDING) for verdict in timed)} of {len(timed)} counts timed"
     speeds = [_speed(verdict) for verdict in timed] or [1.0]
     speed = f"{statistics.geometric_mean(speeds):.2f} in geomean, up to {max(speeds):.2f}"
     speed = speed if runner.gains else "none was faster, so PyTorch's runs"
+    if runner.gains and not timed:
+        ours, speed = "every count", "the layer's own code does not run here"
     return label + ", ..." * bool(others), len(sites), f"{projection.m} x {projection.k}", ", ".join(fused), ours, speed
+
+
+def _features(layer: Projection | Experts | Grouped) -> tuple[str, ...]:
+    if isinstance(layer, Projection):
+        return "bias" * layer.bias, layer.activation, "residual" * layer.residual
+    if isinstance(layer, Experts):
+        return f"{layer.top_k} of {layer.experts} experts", layer.activation
+    return (f"{layer.experts} groups",)
 
 
 def _speed(verdict: SpanVerdict) -> float:

@@ -19,7 +19,7 @@ from gemmsmith.devices import detect_arch
 from gemmsmith.families import family, family_names
 from gemmsmith.families.base import Target
 from gemmsmith.formats.own.library import FILE_NAMES
-from gemmsmith.formats.workloads.projections import Projection, Span, Use, shapes_of
+from gemmsmith.formats.workloads.projections import Span, Use, shapes_of
 from gemmsmith.formats.workloads.shapes import write_shapes
 from gemmsmith.pipeline.tree import OutputTree
 from gemmsmith.runtime.library import Library, load
@@ -54,7 +54,7 @@ def arch_of(device: torch.device) -> str:
     return arch
 
 
-def require_computable(projection: Projection, arch: str) -> None:
+def require_computable(projection: Any, arch: str) -> None:
     target = Target(architecture(arch))
     reasons = [family(name).unsupported(projection.call(1)[0], target) for name in family_names(target.arch)]
     if all(reasons):

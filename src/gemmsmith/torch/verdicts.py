@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from gemmsmith.core.files import digest, write_atomically
 log = logging.getLogger(__name__)
 
 VERSION = 1
+ANY_COUNT = 1 << 62  # of tokens, as the last of a span
 FOLDER = "optimize"  # in the output folder
 
 # The ways to compute a projection.
@@ -32,6 +34,27 @@ class SpanVerdict(NamedTuple):
     @property
     def way(self) -> str:
         return self.ways[0] if self.ways else PYTORCH
+
+
+def verdict_at(verdicts: Sequence[SpanVerdict], tokens: int) -> SpanVerdict | None:
+    at = bisect.bisect_left(verdicts, tokens, key=lambda verdict: verdict.last)
+    return verdicts[at] if at < len(verdicts) and tokens >= verdicts[at].first else None
+
+
+def won_spans(verdicts: Sequence[SpanVerdict]) -> tuple[tuple[int, int], ...]:
+    """The counts at which some way beat PyTorch's, with neighbours merged."""
+    spans: list[tuple[int, int]] = []
+    for verdict in (one for one in verdicts if one.ways):
+        spans.append((spans.pop()[0] if spans and spans[-1][1] + 1 == verdict.first else verdict.first, verdict.last))
+    return tuple(spans)
+
+
+def within(spans: Sequence[tuple[int, int]], tokens: Any) -> Any:
+    """One condition with no branch in it, so that the compiler makes two graphs at most, however many the spans."""
+    inside = tokens < 0
+    for first, last in spans:
+        inside = inside | ((tokens >= first) & (tokens <= last))
+    return inside
 
 
 class Store:

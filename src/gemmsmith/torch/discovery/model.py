@@ -24,7 +24,9 @@ from gemmsmith.torch.discovery.trial import (
     text_run,
     try_fusions,
 )
+from gemmsmith.torch.fp8 import standing_in
 from gemmsmith.torch.sites import Site
+from gemmsmith.torch.tensors import torch_type
 from gemmsmith.torch.verdicts import Store
 
 NO_EXAMPLE = "layers that share an input, and residuals, are found by running the model: pass example=its_input"
@@ -34,6 +36,13 @@ def discover(
     model: nn.Module, singles: Mapping[str, Site], example: Any = None, folder: Path | None = None
 ) -> tuple[list[Site], dict[str, str]]:
     """The sites in the model's order, and why a block is not fused. A trial's findings are kept in `folder`."""
+    with standing_in(model):
+        return _discover(model, singles, example, folder)
+
+
+def _discover(
+    model: nn.Module, singles: Mapping[str, Site], example: Any, folder: Path | None
+) -> tuple[list[Site], dict[str, str]]:
     owners = Counter(id(each) for module in model.modules() for each in module._parameters.values())
     fused, unfused = _activated(model, singles, owners)
     used = {name for site in fused for name in site.names}
@@ -70,9 +79,8 @@ def _activated(
             if not (site := activated_site(name, block, singles, owners)):
                 continue
             if (kind := (type(block), site.projection, site.device, len(site.passed))) not in faults:
-                weight = site.layers[0].weight
                 x = torch.randn(1, 3, site.projection.k, generator=torch.Generator().manual_seed(0), device="cpu")
-                faults[kind] = mismatch(model, [site], (x.to(weight),), {})
+                faults[kind] = mismatch(model, [site], (x.to(site.device, torch_type(site.projection.dtype)),), {})
             if faults[kind]:
                 refused[name] = faults[kind]
             else:

@@ -12,6 +12,22 @@ from torch import Tensor
 
 SLEEP_HERTZ = 2e9  # no GPU's clock is much faster, so a sleep lasts at least as long as was asked
 QUEUE_TRIES = 3
+PROBE_SECONDS = (0.003, 0.03)  # the second tells a wait from a slow call
+
+
+def waits(call: Callable[[], Any], place: torch.device) -> bool:
+    """Whether a call waits for the GPU, so that it can be neither queued nor captured."""
+    with torch.cuda.device(place):
+        call()
+        for seconds in PROBE_SECONDS:
+            torch.cuda._sleep(int(seconds * SLEEP_HERTZ))
+            (awake := torch.cuda.Event()).record()
+            call()
+            waited = awake.query()
+            torch.cuda.synchronize()
+            if not waited:
+                return False
+    return True
 
 
 class WallWatch:

@@ -1,0 +1,1 @@
+"""Races through a library's own functions on torch tensors, alike on every device. These modules import PyTorch."""
