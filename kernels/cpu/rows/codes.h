@@ -57,12 +57,12 @@ INLINE vector from_e4m3(words code) {
     return (vector)(small_float(code, 7, 3, 7) | ((words)((code & 0x7f) == 0x7f) & 0x7fc00000));
 }
 
-/* An int4 code is converted where it lies in its word, which saves a shift and makes it so many times too large. */
-INLINE float weight_of_place(int i) { return WEIGHTS == INT4 && i < 7 ? 1 << 4 * i : 1; }
+/* An int4 code is converted where it lies in its half of a word, which saves shifts and makes it so many times too large. */
+INLINE float weight_of_place(int i) { return WEIGHTS == INT4 ? 1 << i % 4 * 4 : 1; }
 
 /* Code i of each word, times the weight of its place. */
 INLINE vector code_of(words word, const int i) {
-    if (WEIGHTS == INT4) return converted(i < 7 ? word & 15u << 4 * i : word >> 28);
+    if (WEIGHTS == INT4) return converted(word >> i / 4 * 16 & 15 << i % 4 * 4);
     if (WEIGHTS == INT8) return converted((words)((signed_words)(word << (24 - 8 * i)) >> 24));
     if (WEIGHTS == FP8_BLOCK) return from_e4m3(word >> 8 * i);
 #if NATIVE_BYTES == 64

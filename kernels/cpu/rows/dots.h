@@ -2,12 +2,15 @@
  *
  * A span is the weights of one vector of words. B is laid out to match: for each span, the factors of every word's first
  * code, then of its second, and so on. A lane's products share a scale, so they are summed before it is applied. An int4
- * zero point is taken off by the sum of the lane's factors, which follows them.
+ * zero point is taken off by the table that turns codes into bf16, where a whole span has the same. Otherwise it is taken
+ * off by the sum of the lane's factors, which follows them.
  */
 #define SPAN (LANES * CODES)
 #define TURNS (EXTENDED ? CODES / 2 : CODES) /* multiplications of a span; the bf16 instruction takes two codes of a word */
-#define SPAN_VECTORS (TURNS + (WEIGHTS == INT4))
 #define SPAN_GROUPS (GROUP && GROUP < SPAN ? SPAN / MAX(GROUP, 1) : 1)
+#define TABLES (EXTENDED && NATIVE_BYTES == 64 && CODES == 8)
+#define TOTALS (WEIGHTS == INT4 && !(TABLES && SPAN_GROUPS == 1))
+#define SPAN_VECTORS (TURNS + TOTALS)
 #define TILE_COLUMNS 4
 #define MOST_TILE_ROWS 4
 #define MOST_DOT_COLUMNS 32
@@ -28,19 +31,28 @@ static void spread_column(vector *to, const char *b, long length) {
         UNROLLED (int i = 0; i < CODES; i++) total -= values[i];
         UNROLLED (int i = 0; i < TURNS; i++)
             to[i] = EXTENDED ? bf16_pair(values[i], values[i + CODES - TURNS]) : values[i] * (1 / weight_of_place(i));
-        if (WEIGHTS == INT4) to[TURNS] = total;
+        if (TOTALS) to[TURNS] = total;
     }
 }
 
-INLINE vector turn_of(words word, const int i) {
+/* The sixteen codes in bf16, twice over, for the span at k. */
+INLINE words table_of(const char *scales, long k) {
+#if TABLES
+    static const _Alignas(LINE) uint16_t e2m1[] = {0x0000, 0x3f00, 0x3f80, 0x3fc0, 0x4000, 0x4040, 0x4080, 0x40c0,
+                                                   0x8000, 0xbf00, 0xbf80, 0xbfc0, 0xc000, 0xc040, 0xc080, 0xc0c0};
+    static const _Alignas(LINE) uint16_t from_minus_16[] = {
+        0xc180, 0xc170, 0xc160, 0xc150, 0xc140, 0xc130, 0xc120, 0xc110, 0xc100, 0xc0e0, 0xc0c0, 0xc0a0, 0xc080, 0xc040, 0xc000, 0xbf80,
+        0x0000, 0x3f80, 0x4000, 0x4040, 0x4080, 0x40a0, 0x40c0, 0x40e0, 0x4100, 0x4110, 0x4120, 0x4130, 0x4140, 0x4150, 0x4160, 0x4170};
+    const void *const first = WEIGHTS == MXFP4 ? e2m1 : from_minus_16 + 16 - (TOTALS ? 0 : scale_word(scales, GROUP_OF(k)) & 15);
+    return (words)_mm512_broadcast_i64x4(_mm256_loadu_si256(first));
+#endif
+    return (words){0};
+}
+
+INLINE vector turn_of(words word, words table, const int i) {
     if (!EXTENDED) return code_of(word, i);
-#if EXTENDED && NATIVE_BYTES == 64 && CODES == 8
-    const words even = ((words)lane_numbers() & 7) * 2; /* the table is a constant, which the compiler folds */
-    vector low = {0}, high = {0};
-    const float e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
-    UNROLLED (int at = 0; at < LANES; at++)
-        low[at] = WEIGHTS == INT4 ? even[at] : e2m1[even[at]], high[at] = WEIGHTS == INT4 ? even[at] + 1 : e2m1[even[at] + 1];
-    return (vector)look_up_halves((words)bf16_pair(low, high), word >> 4 * i);
+#if TABLES
+    return (vector)look_up_halves(table, word >> 4 * i);
 #else
     const int other = i + CODES - TURNS;
     return bf16_pair(code_of(word, i) * (1 / weight_of_place(i)), code_of(word, other) * (1 / weight_of_place(other)));
@@ -69,6 +81,7 @@ INLINE words span_scales(const char *scales, long k, long count) {
 #endif
     UNROLLED (int g = 1; g < SPAN_GROUPS; g++)
         if (g * GROUP < count) all = pick(places == g, scale_word(scales, GROUP_OF(k) + g) + (words){0}, all);
+    KEEP(all); /* or the compiler masks the scalar, and then broadcasts from a register */
     return all;
 }
 
@@ -84,17 +97,18 @@ typedef struct {
 
 INLINE void add_span(vector sum[][MOST_TILE_ROWS], const strip *s, long first, const vector *b, long k, long count,
                      const int rows, const int columns) {
-    words word[MOST_TILE_ROWS], scale[MOST_TILE_ROWS];
+    words word[MOST_TILE_ROWS], scale[MOST_TILE_ROWS], table[MOST_TILE_ROWS];
     vector part[TILE_COLUMNS][MOST_TILE_ROWS];
     UNROLLED (int r = 0; r < rows; r++) {
         word[r] = load_codes(s->codes[first + r] + (unsigned long)k / PER_BYTE, count / PER_BYTE);
+        table[r] = table_of(s->scales[first + r], k);
         if (GROUP) scale[r] = span_scales(s->scales[first + r], k, count);
         UNROLLED (int j = 0; j < columns; j++)
-            part[j][r] = !GROUP ? sum[j][r] : WEIGHTS == INT4 ? zero_of(scale[r]) * b[j * s->b_pitch + TURNS] : splat(0);
+            part[j][r] = !GROUP ? sum[j][r] : TOTALS ? zero_of(scale[r]) * b[j * s->b_pitch + TURNS] : splat(0);
     }
     UNROLLED (int i = 0; i < TURNS; i++)
         UNROLLED (int r = 0; r < rows; r++) {
-            const vector weights = turn_of(word[r], i);
+            const vector weights = turn_of(word[r], table[r], i);
             UNROLLED (int j = 0; j < columns; j++) part[j][r] = add_turn(part[j][r], weights, b[j * s->b_pitch + i]);
         }
     UNROLLED (int r = 0; r < rows; r++)

@@ -13,7 +13,7 @@ from gemmsmith.families.host.space import isa_of
 
 # Rows, columns, and bytes along K. A panel is made again for each block of columns.
 BLOCKS = ((128, 192, 4096), (128, 384, 2048), (256, 768, 1024))
-DOT_COLUMNS = (8, 3, 20)
+DOT_COLUMNS = (10, 4, 20)
 
 
 def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
