@@ -82,6 +82,7 @@ def test_a_text_config_takes_its_classs_defaults(read):
         (QWEN3 | {"hidden_size": [1]}, {}, "hidden_size is"),
         (QWEN3, {"tensor_parallel": 3}, "32 attention heads cannot be divided between 3"),
         (json.dumps(QWEN3)[:-9], {}, "config.json:1: the JSON is damaged"),
+        ("// mine\n" + json.dumps(QWEN3), {}, "config.json:1: the JSON is damaged"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, config, reading, message):

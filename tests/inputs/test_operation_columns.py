@@ -66,12 +66,32 @@ def test_a_range_as_people_type_it(read, cell):
         ("n,residual,batch", "8,1,2", "the batch 2"),
         ("n,activation", "8,swiglu", "odd"),
         ("n,op,beta,activation", "8,linear,1,relu", "residual in place of beta"),
+        ("n,op", "8,grouped", "grouped has 0 experts. Count"),
+        ("n,op,experts,residual", "8,grouped,4,1", "grouped has no residual"),
+        ("n,op,experts,top_k,beta", "8,moe,4,2,1", "moe adds nothing"),
+        ("n,op,experts,top_k,trans_b", "8,moe,4,2,T", "an expert layer has other transposes"),
         ("n,op", "8,linear\n7,8,8,liner", r"csv:3: unknown operation 'liner'"),
     ],
 )
 def test_a_row_that_makes_no_sense_is_refused(read, columns, cells, message):
     with pytest.raises(InputError, match=message):
         read(f"m,k,{columns}\n7,8,{cells}\n")
+
+
+def test_experts_and_groups_as_people_write_them(read, caplog):
+    typed = "Op;M;N;K;num_experts;Experts per token;Weights;Group size\nMoE;128;4;256;8;2;FP8 block;128x128\n"
+    plain = "op,m,n,k,experts,top_k,weights,group_size\nmoe,128,4,256,8,2,fp8_block,128\n"
+    assert read(typed + "linear;8;4;256;-;n/a;INT8;-1\n") == read(plain + "linear,8,4,256,,,int8,\n")
+    assert not caplog.text
+    read(plain + ",64,4,256,8,2,,\nlinear,8,4,256,,,,128\n")
+    assert "has experts and no op" in caplog.text and "has a group_size and no weights" in caplog.text
+
+
+def test_aiters_own_gates_are_not_taken_for_ours_in_silence(read, caplog):
+    rows = (f"4,256,128,8,2,ActivationType.{gate},torch.bfloat16\n" for gate in ("Swiglu", "Situv2"))
+    (shape,) = read("token,model_dim,inter_dim,expert,topk,act_type,dtype\n" + "".join(rows))
+    assert shape.problem.gated and "Swiglu clamps its gate" in caplog.text
+    assert "csv:3: skipped this line: the experts' activation situv2 is not supported" in caplog.text
 
 
 def test_columns_of_the_users_own_are_ignored_with_a_warning(read, caplog):

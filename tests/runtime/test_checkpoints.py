@@ -148,6 +148,15 @@ def test_compressed_tensors_integers(held, value, layout, bits, group, symmetric
     assert np.array_equal(value(from_compressed_tensors(held(tensors), PATH, config)), weight)
 
 
+def test_compressed_tensors_in_activation_order(held, value):
+    owners = random.permutation(IN) // 64
+    codes, scales, _, weight = drawn(4, 64, True, owners)
+    packed = named(weight_packed=words(codes), weight_shape=np.array([OUT, IN]), weight_scale=scales)
+    tensors, config = held(packed | named(weight_g_idx=owners)), compressed(num_bits=4, group_size=64, actorder="group")
+    order = input_order(tensors, PATH)
+    assert np.array_equal(value(from_compressed_tensors(tensors, PATH, config, order)), weight[:, order])
+
+
 def test_one_scale_for_a_whole_weight(held, value):
     codes = random.integers(-128, 128, (OUT, IN), np.int8)
     tensors = held(named(weight=codes, weight_scale=np.array([0.25], "f")))

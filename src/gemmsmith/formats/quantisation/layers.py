@@ -20,7 +20,7 @@ _Test = Callable[[str], bool]
 
 
 def method_of(config: Keys) -> str:
-    return str(config.get("quant_method") or "")[:40].lower().replace("_", "-")
+    return str(config.get("quant_method") or "")[:40].strip().lower().replace("_", "-")
 
 
 def layer_schemes(config: Keys) -> SchemeOf:

@@ -61,23 +61,28 @@ def _experts(row: Fields) -> dict[str, str]:
     named |= {"op": "moe", "experts": row.get("expert", ""), "topk": row.get("topk", "")}
     function, scales = (row.get(name, "").lower().rpartition(".")[2] for name in ("acttype", "qtype"))
     gates = {"silu": "swiglu", "gelu": "geglu"} if row.get("useg1u1", "1").lower() in ON else {}
+    if function not in ("", "no", "silu", "gelu", "swiglu"):
+        raise UnsupportedError(f"the experts' activation {function[:40]} is not supported")
     named["activation"] = gates.get(function, function.replace("no", ""))
+    if function == "swiglu":
+        named["remark"] = "aiter's Swiglu clamps its gate, and is read as a swiglu that does not"
     if scales in ("", "no"):
         return named
     weights = row.get("qdtypew", "")
     if scales in ("per_1x128", "per_128x128"):
         return named | {"weights": "fp8_block"}
     if scales == "per_1x32" and "float4" in weights:
-        return named | {"weights": "mxfp4"} | _wider_inputs(row)
+        return named | {"weights": "mxfp4"} | _wider_inputs(row, named)
     if scales == "per_1x32" and weights.endswith("int4"):
-        return named | {"weights": "int4", "groupsize": "32"} | _wider_inputs(row)
+        return named | {"weights": "int4", "groupsize": "32"} | _wider_inputs(row, named)
     if scales not in ("per_token", "per_tensor"):
-        raise UnsupportedError(f"block scaling ({scales[:40]}) is not supported")
+        raise UnsupportedError(f"block scaling ({scales[:40]} of {weights[:40] or 'the weights'}) is not supported")
     named |= {"dtype": weights, "dest": row.get("dtype", "bf16")}
     return named | {"scale": "vector" if scales == "per_token" else "scalar"}
 
 
-def _wider_inputs(row: Fields) -> dict[str, str]:
+def _wider_inputs(row: Fields, named: Fields) -> dict[str, str]:
     """With 4-bit weights, our x has the layer's own type."""
     own, quantised = row.get("dtype", "bf16"), row.get("qdtypea", "")
-    return {"remark": f"an x of {quantised[:40]} is read as {own[:40]}"} if quantised not in ("", own) else {}
+    wider = f"an x of {quantised[:40]} is read as {own[:40]}" if quantised not in ("", own) else ""
+    return {"remark": "; ".join(filter(None, (named.get("remark"), wider)))}

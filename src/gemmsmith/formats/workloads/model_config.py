@@ -31,7 +31,8 @@ _HEADS = ("ForCausalLM", "LMHeadModel", "DoubleHeadsModel", "ForConditionalGener
 
 
 def is_model_config(head: Sequence[str]) -> bool:
-    text = "\n".join(head).lstrip()
+    """Also behind a comment or a code fence, so that the reader can name that line."""
+    text = "\n".join(line for line in head if not line.startswith(("//", "```"))).lstrip()
     return text.startswith("{") and bool(_SIGN.search(text))
 
 
@@ -61,7 +62,9 @@ def _parsed(path: Path) -> dict[str, Any]:
     try:
         config = json.loads(read_text(path, MAX_CHARACTERS))
     except json.JSONDecodeError as error:
-        raise InputError(f"the JSON is damaged: {error.msg}", "Copy the file again.", path, error.lineno) from None
+        raise InputError(
+            f"the JSON is damaged: {error.msg}", "Copy the file again, with nothing added.", path, error.lineno
+        ) from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply", "Give a model's config.json.") from None
     if not isinstance(config, dict):

@@ -65,20 +65,31 @@ def with_operation(problem: ProblemType, fields: Fields) -> ProblemType:
     if op == "gemm" and (problem.gated or weights or switch(fields, "residual")):
         op = "linear"
     problem = replace(problem, op=op, weights=weights)
-    if weights and fields["groupsize"] not in OFF:
+    if weights and fields["groupsize"] not in OFF and (weights, fields["groupsize"]) != ("int8", "-1"):  # whole rows
         problem = replace(problem, group_size=whole_field(fields, "groupsize"))
     if op in ("grouped", "moe"):
         experts, top_k = (whole_field(fields, name, 0, least=0) for name in ("experts", "topk"))
         problem = replace(problem, batched=False, experts=experts, top_k=top_k * (op == "moe"))
-        if op == "moe":  # its kernels have every gate
-            return replace(problem, trans_a=True, activation=True, more_activations=True)
+        if switch(fields, "residual"):
+            raise InputError(f"{op} has no residual", "Leave the cell empty.")
+    if op == "grouped":
         return replace(problem, trans_a=problem.trans_a or not fields["transa"])
-    if op != "linear":
+    if op not in ("linear", "moe"):
         return problem
     if (fields["transa"] and not problem.trans_a) or problem.trans_b or problem.conj_a:
         remedy = "It computes x @ w.T: leave trans_a and trans_b empty, or give T and N."
-        raise InputError("a linear layer has other transposes than T, N", remedy)
-    return replace(problem, trans_a=True, batched=False)
+        raise InputError(f"{'an expert' if op == 'moe' else 'a linear'} layer has other transposes than T, N", remedy)
+    problem = replace(problem, trans_a=True, batched=False)
+    return replace(problem, activation=True, more_activations=True) if op == "moe" else problem  # it has every gate
+
+
+def unused(fields: Fields) -> str:
+    """A cell that means nothing beside an empty one, as below a spreadsheet's merged cells."""
+    if fields.get("experts", "") not in OFF and not fields.get("op"):
+        return "a row that has experts and no op is read as a plain GEMM"
+    if fields.get("groupsize", "") not in OFF and not fields.get("weights"):
+        return "a row that has a group_size and no weights is read as one with plain weights"
+    return ""
 
 
 def check_case(problem: ProblemType, case: Case) -> None:
@@ -90,8 +101,11 @@ def check_case(problem: ProblemType, case: Case) -> None:
         _check_linear(problem, case)
     elif problem.op in ("grouped", "moe"):
         if not problem.experts or (problem.op == "moe" and not 0 < problem.top_k <= problem.experts):
-            remedy = "Give experts, and for moe a top_k from 1 to their number."
-            raise InputError(f"{problem.op} has {problem.experts} experts and a top_k of {problem.top_k}", remedy)
+            remedy = "Count the experts or groups in the column experts, and give moe a top_k from 1 to their number."
+            top_k = f" and a top_k of {problem.top_k}" * (problem.op == "moe")
+            raise InputError(f"{problem.op} has {problem.experts} experts{top_k}", remedy)
+        if problem.op == "moe" and case.reads_c:
+            raise InputError("moe adds nothing to its result", "Leave beta empty.")
         if case.size.batch != 1:
             raise InputError(f"{problem.op} has the batch {case.size.batch}", "Count every token in n.")
 

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 SOURCES = ("pytorch", "numpy", "hipblaslt", "rocblas", "hipblas", "cublaslt", "mkl", "onednn", "aiter")
 
 _WHOLE = frozenset((*SIZE_FIELDS, "count", "experts", "topk", "groupsize", "expert", *aiter.EXPERT_SIZES))
+_UNUSED = ("-", "\u2013", "\u2014", "n/a", "na", "nan")  # in a column that only some operations have
 _SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum", "average")
 _LEADING = ("name", "m", "n", "k", "batch", "trans_a", "trans_b", "dtype", "dest", "count", "lda", "ldb", "ldc", "ldd")
 
@@ -66,7 +67,7 @@ def read_table(path: Path, dtype: DataType, order: str | None) -> Workload:
                 continue
             keys.add(shape)
         shapes.append(shape)
-        remarks.add(fields.get("remark"))
+        remarks |= {fields.get("remark"), operations.unused(fields)}
         understood = understood or f"{path}:{line}: {in_words(shape, how, columns, asked=bool(order))}"
         if len(shapes) > MAX_SHAPES:
             raise InputError(f"there are more than {MAX_SHAPES:,} shapes", "Split the file.", path, line)
@@ -109,11 +110,14 @@ def _fields(table: Table, columns: Sequence[str], cells: Sequence[str]) -> dict[
         raise InputError(f"the row has {len(cells)} cells for {len(columns)} columns", remedy)
     if any(name not in ("", "name", "source", *operations.FIELDS) for name in columns[len(cells) :]) and len(cells) > 1:
         raise InputError(f"the row has {len(cells)} cells for {len(columns)} columns", "Give every column a cell.")
-    fields = {name: cell for name, cell in zip(columns, cells, strict=False) if cell and name}
+    given = ((name, cell) for name, cell in zip(columns, cells, strict=False) if cell and name)
+    fields = {name: cell for name, cell in given if name not in operations.FIELDS or cell.lower() not in _UNUSED}
     for name, cell in fields.items():
         try:
             if name in ("m", "n") and (ends := operations.range_ends(cell)):
                 fields[name] = "..".join(str(table.whole(end)) for end in ends)
+            elif name == "groupsize" and cell.lower() == "128x128":
+                fields[name] = "128"
             elif name in _WHOLE:
                 fields[name] = str(table.whole(cell))
             elif name == "beta":

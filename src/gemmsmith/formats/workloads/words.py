@@ -30,6 +30,8 @@ _SYNONYMS = MappingProxyType(
             "bias": "biasvector",
             "activation": "activationtype",
             "scale": "scalea",
+            "experts": "numexperts nexperts numlocalexperts nroutedexperts",
+            "topk": "expertspertoken numexpertspertok",
             "function": "f rocblasfunction",
         }.items()
         for synonym in synonyms.split()
