@@ -6,8 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.emulation import emulator
-from support.triton_cases import LAYERS, NARROW, grouped, layer_faults, moe, quantised
+from support.hip_double import build_double
+from support.linear import grouped, moe
+from support.quantised import BF16, E4M3, assert_near, swiglu
+from support.quantised import quantised as drawn
+from support.triton_cases import LAYERS, NARROW, layer_faults, quantised
 
+import gemmsmith
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.kernel import Call
@@ -16,6 +21,8 @@ from gemmsmith.families import family
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
 from gemmsmith.families.triton import launch
+from gemmsmith.families.triton.ordering import exchanging
+from gemmsmith.formats.own.library import Table, write_library
 from gemmsmith.measure.check import check, check_edges, edge_cases
 from gemmsmith.measure.memory import Arena, Guarded
 from gemmsmith.ops import operation
@@ -103,3 +110,46 @@ def test_every_e4m3_code_is_unpacked_exactly(kernel_of, dtype):
         run(device, kernel_of(problem, NARROW), call)
         found = device.download(call.d, arrays["d"].nbytes).view(dtype.numpy).reshape(128, 8)
     assert found.T.astype(float).tolist() == (codes.view(T.F8.numpy).astype(float) / 2).tolist()
+
+
+@pytest.fixture
+def library(kernel_of, tmp_path, monkeypatch):
+    """One kernel, loaded through the double of the HIP runtime."""
+    emulator()
+    for name, value in build_double(tmp_path).items():
+        monkeypatch.setenv(name, value)
+
+    def load(name):
+        kernel = kernel_of(*LAYERS[name])
+        write_library(tmp_path / "library", [Table("logic.yaml", "gfx942", kernel.problem, (kernel,), ({},), ())])
+        return gemmsmith.load(tmp_path)
+
+    return load
+
+
+@pytest.mark.parametrize("name", ["int4, sums scaled", "mxfp4", "fp8_block"])
+def test_a_users_quantised_weight_of_arbitrary_scales(library, name):
+    lib, random, weights = library(name), np.random.default_rng(0), LAYERS[name][0].weights
+    (arguments, exact), x = drawn(random, weights, (136, 256)), random.normal(size=(5, 256)).astype(BF16)
+    if weights == "fp8_block":
+        x, x_scales = x.astype(E4M3), random.uniform(0.5, 2, (5, 2)).astype("f")
+        found = lib.linear(x, lib.pack(**arguments), x_scales=x_scales)
+        assert_near(found, x.astype("d") * x_scales.repeat(128, 1) @ exact.T)
+    else:
+        assert_near(lib.linear(x, lib.pack(**arguments)), x.astype("d") @ exact.T)
+
+
+def test_a_users_layer_of_quantised_experts(library):
+    lib, random = library("moe in int4"), np.random.default_rng(0)
+    (gate_up, first), (down, second) = (drawn(random, "int4", (4, *shape), 64) for shape in ((128, 128), (128, 64)))
+    x, ids, shares = (random.normal(0, 0.1, (3, 128))).astype(BF16), [[3, 0], [3, 4], [-1, 1]], random.random((3, 2))
+    expected = np.zeros(x.shape)
+    for token, slot in ((0, 0), (0, 1), (1, 0), (2, 1)):
+        expert = ids[token][slot]
+        expected[token] += shares[token, slot] * second[expert] @ swiglu(first[expert] @ x[token].astype("d"))
+    assert_near(lib.moe(x, lib.pack(**gate_up), lib.pack(**down), np.array(ids), shares), expected, 3)
+
+
+def test_both_gemms_of_a_layer_are_known_to_exchange_sums(kernel_of):
+    assert [code.role for code in exchanging(kernel_of(*LAYERS["moe, split"]))] == ["gemm", "down"]
+    assert not exchanging(kernel_of(*LAYERS["moe"]))

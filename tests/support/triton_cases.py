@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from support.linear import linear
+from support.linear import grouped, linear, moe
 
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
@@ -113,15 +113,6 @@ TECHNIQUES = {
 
 def quantised(weights, dtype=T.BF16, **features):
     return linear(dtype, weights=weights, **features)
-
-
-def grouped(dtype=T.BF16, **features):
-    return ProblemType.of(dtype, **{"op": "grouped", "trans_a": True, "batched": False, "experts": 5} | features)
-
-
-def moe(dtype=T.BF16, **features):
-    own = {"op": "moe", "gated": True, "activation": True, "more_activations": True, "top_k": 2}
-    return grouped(dtype, **own | features)
 
 
 NARROW = solution(32, 16, 64, waves=2)

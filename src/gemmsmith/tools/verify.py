@@ -18,7 +18,7 @@ from gemmsmith.devices import emulator, open_device
 from gemmsmith.devices.base import Device
 from gemmsmith.devices.emulator.disassembler import find_disassembler
 from gemmsmith.families.isolation import usable_cores
-from gemmsmith.families.triton.ordering import ordering_fault
+from gemmsmith.families.triton.ordering import exchanging, ordering_fault
 from gemmsmith.measure.check import edge_cases
 from gemmsmith.measure.worker import Lost, Worker
 from gemmsmith.pipeline.progress import Progress
@@ -116,11 +116,11 @@ def _run(worker: Worker, kernel: Kernel, patience: float) -> str:
 
 def _ordering(kernel: Kernel) -> tuple[str, str]:
     """What is known of the memory ordering in the compiled code, and any fault in it. No run can prove it."""
-    if architecture(kernel.arch).backend != "hip" or not (kernel.solution.split_k > 1 or kernel.solution.stream_k):
+    if architecture(kernel.arch).backend != "hip" or not (sharing := exchanging(kernel)):
         return "", ""
     try:
-        listing = find_disassembler(kernel.arch).decode(kernel.code().path, kernel.arch)
+        listings = [find_disassembler(kernel.arch).decode(code.path, kernel.arch) for code in sharing]
     except ToolchainError as error:
         return f"not checked: {error}", ""
-    fault = ordering_fault("\n".join(listing.values()), kernel.arch)
+    fault = next(filter(None, (ordering_fault("\n".join(one.values()), kernel.arch) for one in listings)), None)
     return ("faulty", fault) if fault else (ORDERED, "")

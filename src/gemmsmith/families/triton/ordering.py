@@ -6,6 +6,8 @@ import re
 from types import MappingProxyType
 from typing import NamedTuple
 
+from gemmsmith.core.kernel import CodeObject, Kernel
+
 
 class Ordering(NamedTuple):
     """Patterns of the instructions that device scope takes on one architecture."""
@@ -31,6 +33,13 @@ ORDERINGS = MappingProxyType(
 _ARRIVAL = re.compile(r"^(?:global|buffer)_atomic_add", re.MULTILINE)
 _STORE = re.compile(r"^(?:global|buffer)_store", re.MULTILINE)
 _READ_OR_BARRIER = re.compile(r"^(?:(?:global|buffer)_load|s_barrier)", re.MULTILINE)
+
+
+def exchanging(kernel: Kernel) -> list[CodeObject]:
+    """The kernel's code objects whose workgroups exchange sums."""
+    solution = kernel.solution
+    shares = {"gemm": solution.split_k > 1 or solution.stream_k, "down": solution.option("SecondSplit") > 1}
+    return [code for code in kernel.objects if shares.get(code.role)]
 
 
 def ordering_fault(listing: str, arch: str) -> str | None:

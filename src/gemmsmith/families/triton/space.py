@@ -96,6 +96,8 @@ def _tiled(problem: ProblemType, arch: Arch) -> Iterator[Solution]:
             if 2 * accumulator_registers(problem, kernel, arch) > register_limit(kernel, arch) + 1:
                 continue
             if _crowded(problem, kernel, arch):
+                if problem.weights:  # no registers are left to unpack them in
+                    continue
                 kernel = kernel.with_options(KPack=0, EpilogueSlices=2)
             if wgmma:
                 kernel = kernel.with_options(TMA=1)
