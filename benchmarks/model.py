@@ -2,8 +2,9 @@
 
 python benchmarks/model.py OUT [--budget SECONDS] [--layers N] [--compile] [--config config.json] [--device cpu]
 
-The default sizes are Qwen3 8B's. OUT may hold the results of `gemmsmith tune config.json OUT`, which leave nothing to
-tune. The figures go to OUT/model.json too. Ratios are the unpatched model's time over the patched one's.
+The default sizes are Qwen3 8B's; `--config benchmarks/qwen3-30b-a3b/config.json` is a mixture of experts, which takes
+61 GB. OUT may hold the results of `gemmsmith tune config.json OUT`, which leave nothing to tune. The figures go to
+OUT/model.json too. Ratios are the unpatched model's time over the patched one's.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -31,10 +32,12 @@ from gemmsmith.core.measurement import noise_of
 from gemmsmith.formats.workloads.projections import spans_of
 from gemmsmith.measure.timing import Effort, interleave
 from gemmsmith.peers.tensors.watches import GraphWatch, WallWatch
+from gemmsmith.torch.experts.sites import is_experts
 
 QWEN3_8B = Path(__file__).parent / "qwen3-8b" / "config.json"
 COUNTS = (1, 24, 100, 700, 3000)
 ERROR_COUNTS = (24, 700)
+ERROR_OF_A_FLIP = 0.02  # is always allowed a mixture, where one rounding may send a token to another expert
 say = partial(print, flush=True)
 
 
@@ -44,9 +47,31 @@ def build(arguments: argparse.Namespace) -> nn.Module:
         **keys | ({"num_hidden_layers": arguments.layers} if arguments.layers else {})
     )
     dtype = getattr(torch, arguments.dtype) if arguments.dtype else config.dtype or torch.float32
+    options = {"experts_implementation": arguments.experts} if arguments.experts else {}
     torch.manual_seed(0)
     with torch.device(arguments.device):
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, **options).eval()
+    if not getattr(config, "layer_types", None) and not getattr(config, "sliding_window", None):
+        # Such a model takes no masks by kind. It builds none for an attention of another name.
+        transformers.AttentionInterface.register("unmasked", transformers.AttentionInterface()["sdpa"])
+        model.config._attn_implementation = "unmasked"
+    return model
+
+
+def widened(model: nn.Module, wide: torch.dtype) -> nn.Module:
+    """A twin that holds each module's weights in a wider type only while it runs, so that it fits beside the model."""
+    twin = copy.deepcopy(model, {id(each): nn.Parameter(each.data, False) for each in model.parameters()})
+    twin.config._experts_implementation = "eager"  # the others lack some types
+
+    def hold(pairs: list[tuple[Tensor, Tensor]], dtype: torch.dtype | None, *_: object) -> None:
+        for parameter, data in pairs:
+            parameter.data = data.to(dtype or data.dtype)
+
+    for module in twin.modules():
+        pairs = [(each, each.data) for each in module.parameters(recurse=False)]
+        module.register_forward_pre_hook(partial(hold, pairs, wide))
+        module.register_forward_hook(partial(hold, pairs, None))
+    return twin
 
 
 def twin_of(model: nn.Module) -> nn.Module:
@@ -72,6 +97,7 @@ class Benchmark:
         self.patched = build(arguments)
         self.plain, self.masks = twin_of(self.patched), masks_for(self.patched)
         self.record: dict = {"cases": [], "failed": []}
+        self.routed = any(map(is_experts, self.plain.modules()))
 
     def ids(self, tokens: int) -> Tensor:
         generator = torch.Generator().manual_seed(tokens)
@@ -147,8 +173,7 @@ class Benchmark:
     def errors(self, counts: list[int]) -> None:
         """Of the last hidden states, against the same weights in a wider type, as a share of the norm."""
         wide = torch.float32 if self.on_gpu else torch.float64
-        weights = {id(each): nn.Parameter(each.to(wide), False) for each in self.plain.base_model.parameters()}
-        exact = copy.deepcopy(self.plain.base_model, weights)
+        exact = widened(self.plain.base_model, wide)
         for tokens in counts:
             expected, *found = (
                 model(input_ids=self.ids(tokens), use_cache=False).last_hidden_state
@@ -157,6 +182,20 @@ class Benchmark:
             plain, patched = (float((each - expected).norm() / expected.norm()) for each in found)
             self.record.setdefault("errors", []).append({"tokens": tokens, "plain": plain, "patched": patched})
             say(f"Error against {wide} at {tokens} tokens: unpatched {plain:.3e}, patched {patched:.3e}")
+            if not patched <= max(2 * plain, ERROR_OF_A_FLIP * self.routed):
+                raise RuntimeError("the patched model is less exact than twice the unpatched one's error allows")
+
+    def routing(self, counts: list[int]) -> None:
+        """A random router need not spread its tokens evenly, and an expert layer's time follows those that it uses."""
+        used: list[int] = []
+        with ExitStack() as hooks:
+            for layer in filter(is_experts, self.plain.modules()):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, args: used.append(len(args[1].unique()))))
+            for tokens in counts:
+                used.clear()
+                step(self.plain, self.ids(tokens))
+                self.record.setdefault("experts_used", {})[tokens] = round(statistics.mean(used), 1)
+        say(f"Experts that a layer uses on average, by the count of tokens: {self.record['experts_used']}")
 
     def kernels(self, tokens: int) -> None:
         """Where a step's time goes on the device."""
@@ -189,6 +228,7 @@ def main() -> None:
     parser.add_argument("--config", type=Path, default=QWEN3_8B, help="the config.json of a causal language model")
     parser.add_argument("--layers", type=int, help="in place of the config's")
     parser.add_argument("--dtype", choices=("bfloat16", "float16", "float32"), help="in place of the config's")
+    parser.add_argument("--experts", help="Transformers' implementation of experts (default: its own choice)")
     parser.add_argument("--tokens", default="1..8192", help="what is tuned")
     parser.add_argument("--budget", type=float, help="seconds of device time for tuning")
     parser.add_argument("--drawn", type=int, default=5, help="how many more counts are drawn after tuning")
@@ -211,6 +251,10 @@ def main() -> None:
         benchmark.races(mode, (benchmark.plain, benchmark.patched), counts, drawn)
     with benchmark.part("errors"):
         benchmark.errors([count for count in ERROR_COUNTS if count <= last])
+    if benchmark.routed:
+        with benchmark.part("routing"):
+            say(f"The unpatched experts run {benchmark.plain.config._experts_implementation}.")
+            benchmark.routing(counts)
     for tokens in counts if arguments.kernels else ():
         with benchmark.part("kernels"):
             benchmark.kernels(tokens)

@@ -82,21 +82,21 @@ def contest(
 def in_rounds(
     calls: Mapping[str, Sequence[Callable[[], Any]]], last_round: float, wanted_by: float, deadline: float
 ) -> dict[str, list[float]]:
-    """Each side takes its calls in turn. The first one's set the length of a turn; `last_round` is an estimate."""
-    turns, order, first = count(), random.Random(0), next(iter(calls.values()))
+    """Each side takes its calls in turn, as many as fill TURN_SECONDS. `last_round` is an estimate of one round."""
+    turns, order = count(), random.Random(0)
     samples: dict[str, list[float]] = {name: [] for name in calls}
     if time.monotonic() + FEWEST_ROUNDS * last_round > deadline:
         return samples
-    call = _seconds(first, turns, 1)
-    call = call if call > LONG_CALL else min(_seconds(first, turns, 1) for _ in range(2))
-    repeats = math.ceil(TURN_SECONDS / call)
+    once = {name: _seconds(own, turns, 1) for name, own in calls.items()}
+    once |= {name: min(_seconds(calls[name], turns, 1) for _ in range(2)) for name in once if once[name] <= LONG_CALL}
     for done in range(ROUNDS):
         started = time.monotonic()
         if started + last_round > (deadline if done < FEWEST_ROUNDS else wanted_by):
             break
         for name in order.sample(list(calls), len(calls)):
             await_quiet()
-            if call <= LONG_CALL:
+            repeats = math.ceil(TURN_SECONDS / once[name])
+            if once[name] <= LONG_CALL:
                 _seconds(calls[name], turns, math.ceil(repeats / 2))
             samples[name].append(_seconds(calls[name], turns, repeats))
         last_round = time.monotonic() - started

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
+from statistics import median
 from types import MappingProxyType
 
 import torch
@@ -28,6 +30,7 @@ Calls = Mapping[str, Sequence[Callable[[], Tensor]]]  # each contender's, one fo
 LAYERS: Mapping[str, Callable[..., Layer]] = MappingProxyType({"linear": Linear, "grouped": Grouped, "moe": Moe})
 ON_GPU, FEWEST = Effort(7, cutoff=math.inf, noise=0.01), Effort(3, cutoff=math.inf, noise=math.inf)
 GRAPH_CALLS, GRAPH_SECONDS = 32, 2e-3  # a graph holds so many calls, unless fewer fill this time
+OTHER_WORK = "other work"
 ROWS_ON_HOST = 8  # that are checked; a GPU checks all
 
 
@@ -68,7 +71,7 @@ def checked(layer: Layer, turns: Sequence[Turn], sides: Mapping[str, Side], note
         except UnsupportedError as refusal:
             notes.append(refusal.cause)
         except RuntimeError as refusal:
-            notes.append(f"{name} was not timed, since it refuses: {str(refusal).strip().splitlines()[0]}")
+            notes.append(f"{name} was not timed, since it refuses: {str(refusal).strip().splitlines()[0][:200]}")
         else:
             if error <= allowed:
                 right[name] = calls
@@ -80,7 +83,11 @@ def checked(layer: Layer, turns: Sequence[Turn], sides: Mapping[str, Side], note
 def timed(
     library: Library, calls: Calls, notes: list[str], wanted_by: float = math.inf, deadline: float = math.inf
 ) -> dict[str, list[float]]:
-    """Seconds for each call, one figure a round."""
+    """Seconds for each call, one figure a round.
+
+    In a graph the calls run back to back. "serial" is then ours with a kernel of PyTorch's before each call, which
+    leaves dependent launch nothing of ours to overlap, less that kernel's own time.
+    """
     if not calls:
         return {}
     if library.arch == "host":
@@ -94,9 +101,21 @@ def timed(
         waiting = [name for name, own in calls.items() if waits(own[0], torch.device("cuda", library.ordinal))]
         if waiting:
             notes.append(f"{waiting[0]} waits for the device, so no graph was used, and the times include Python's")
+        elif "ours" in calls:
+            other = torch.ones(1, device="cuda").zero_
+            calls = {**calls, "serial": [partial(_after, other, call) for call in calls["ours"]], OTHER_WORK: [other]}
         timers = {name: _timer(own, WallWatch if waiting else GraphWatch, stack) for name, own in calls.items()}
         samples = interleave(timers, ON_GPU, wanted_by)
-        return interleave(timers, FEWEST, deadline) if min(map(len, samples.values())) < FEWEST.rounds else samples
+        if min(map(len, samples.values())) < FEWEST.rounds:
+            samples = interleave(timers, FEWEST, deadline)
+    if between := samples.pop(OTHER_WORK, None):
+        samples["serial"] = [seconds - median(between) for seconds in samples["serial"]]
+    return {name: own for name, own in samples.items() if own}
+
+
+def _after(other: Callable[[], Tensor], call: Callable[[], Tensor]) -> Tensor:
+    other()
+    return call()
 
 
 def _timer(calls: Sequence[Callable[[], Tensor]], kind: Callable, stack: ExitStack) -> Callable[[], float]:

@@ -96,6 +96,6 @@ class Layer(ABC):
 
     def activated(self, y: Tensor) -> Tensor:
         if not self.problem.gated:
-            return activate(torch, self.case.activation, y)
+            return activate(torch, self.case.activation, y) if self.case.activation else y
         gate, up = y.chunk(2, -1)
         return activate(torch, self.case.activation or Activation.SWISH, gate) * up
