@@ -103,3 +103,16 @@ def test_hipblaslt_bench_is_not_given_what_it_cannot_run(read, tmp_path):
     read("m,n,k,activation\n8,8,8,swiglu\n")
     with pytest.raises(UnsupportedError, match="gated"):
         read_commands(tmp_path / "s.csv", BF16)
+
+
+@pytest.mark.parametrize(
+    ("features", "kind"),
+    [
+        ({}, "NN"),
+        ({"op": "linear", "trans_a": True}, "TN"),
+        ({"op": "linear", "weights": "int4"}, "int4 linear"),
+        ({"op": "moe"}, "moe"),
+    ],
+)
+def test_a_summary_tells_unnamed_rows_of_different_operations_apart(features, kind):
+    assert ProblemType.of(DataType.BF16, **features).kind == kind

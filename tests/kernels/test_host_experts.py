@@ -2,7 +2,8 @@
 
 import pytest
 from support.host_calls import native, stand_in
-from support.host_rows import check_calls, grouped, moe
+from support.host_rows import check_calls
+from support.linear import grouped, moe
 
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.devices.host import best_isa

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.host_calls import library_of, native
-from support.host_rows import grouped, moe
+from support.linear import grouped, moe
 from support.quantised import BF16, assert_near, geglu, quantised, swiglu
 
 from gemmsmith.core.datatype import DataType as T

@@ -6,24 +6,13 @@ from functools import cache
 
 from support.host_calls import HOST, target_of
 
-from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.core.problem import Activation, Case, Size
 from gemmsmith.core.weights import group_of
 from gemmsmith.devices.host import HostDevice
 from gemmsmith.families.cache import assemble
 from gemmsmith.measure.check import check, check_edges
 
 SIDES, TOKENS = (1, 7, 16, 33, 64, 97, 131), (1, 2, 3, 4, 5, 7, 8, 13, 20, 21, 50, 131)
-
-
-def moe(dtype, **more):
-    gates = {"gated": True, "activation": True, "more_activations": True}
-    return ProblemType.of(
-        dtype, **{"op": "moe", "trans_a": True, "batched": False, "experts": 6, "top_k": 2} | gates | more
-    )
-
-
-def grouped(dtype, dest=None, **more):
-    return ProblemType.of(dtype, dest, **{"op": "grouped", "trans_a": True, "batched": False, "experts": 5} | more)
 
 
 def check_calls(compile, isa, problem, count, keep=lambda solution: True):

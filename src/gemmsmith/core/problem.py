@@ -128,6 +128,12 @@ class ProblemType:
         return "NT"[self.trans_a] + "NT"[self.trans_b]
 
     @property
+    def kind(self) -> str:
+        """For a table: the transposes of a plain GEMM or layer, or else the weights' format and the operation."""
+        plain = self.op in ("gemm", "linear") and not self.weights
+        return self.transposes if plain else f"{self.weights} {self.op}".strip()
+
+    @property
     def scalar(self) -> DataType:
         """The type of alpha, beta and the scales: the compute type, but f32 in place of a 16-bit one."""
         return DataType.F32 if self.compute.bytes < 4 else self.compute

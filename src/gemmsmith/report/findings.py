@@ -48,7 +48,7 @@ def rooflines(outcomes: Sequence[Outcome]) -> list[Roofline]:
         for case, best in outcome.winners.items():
             if outcome.problem and (flops := case.size.flops(outcome.problem)):
                 speed = flops / seconds(best) / 1e9
-                title = f"{case.size} {outcome.problem.transposes}: {number(speed)} GFLOPS"
+                title = f"{case.size} {outcome.problem.kind}: {number(speed)} GFLOPS"
                 dtype = row.multiplied(outcome.problem) if row else outcome.problem.mac_a
                 points[dtype].append(Point(flops / case.size.traffic(outcome.problem), speed, title))
     for dtype, own in points.items():

@@ -56,7 +56,7 @@ def _tuned(outcomes: Sequence[Outcome]) -> str:
     for outcome in outcomes:
         for shape in dict.fromkeys(outcome.shapes):
             if outcome.problem and (best := outcome.winners.get(shape.case)):
-                problem = f"{outcome.problem.mac_a} {outcome.problem.transposes}"
+                problem = f"{outcome.problem.mac_a} {outcome.problem.kind}"
                 row = {"shape": shape.name or problem, "M x N x K": str(shape.case.size)}
                 figures = {"us": 1e6 * seconds(best), "GFLOPS": gflops(outcome.problem, best)}
                 timed = {f"{outcome.timing} {unit}": figure for unit, figure in figures.items()}
