@@ -96,7 +96,7 @@ def main() -> None:
     gemms = [(shape, gemm) for shape in layers for gemm in gemms_of(shape) if "grouped" in parts]
     tuned = layers if "moe" in parts else layers[: "liger" in parts]
     benchmark = Benchmark("experts", arguments, [*tuned, *(gemm for _, gemm in gemms)])
-    say(f"Transformers {transformers.__version__} runs grouped_mm. `fewest steps` is the same with no masks.")
+    say(f"Transformers {transformers.__version__} runs grouped_mm. `fewest steps` is the peer of `compare`.")
     benchmark.record["transformers"] = transformers.__version__
     for shape in layers if "moe" in parts else ():
         with benchmark.part(shape.name):

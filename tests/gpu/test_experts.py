@@ -128,7 +128,7 @@ def test_compare_races_each_operation(tmp_path, kernel_cache):
     ):
         print(row)
         assert all(1 < row[key] < 1e5 for key in ("ours_us", "serial_us", "peer_us")), row["note"]
-        assert ("_grouped_mm" in row["peer"]) == (row["name"] != "linear")
+        assert ("_grouped_mm" in row["peer_runs"]) == (row["name"] != "linear")
 
 
 def test_an_optimized_mixture_in_a_graph_and_on_the_real_clock(tmp_path, kernel_cache, monkeypatch):

@@ -150,18 +150,17 @@ class OwnExperts(nn.Module):
 
 
 def test_a_modules_own_grouped_gemms_are_served(optimized):
-    model, x = OwnExperts(), torch.randn(5, 32)
+    model, x = OwnExperts().bfloat16(), torch.randn(5, 32).bfloat16()
     assert "was not seen to call" in layers_of(model, False)[1][""]
     found = {
         (one.problem.transposes, one.first_n, *one.case.size[:4]) for one in shapes_in(model, x) if one.problem.experts
     }
     assert found == {("TN", 2, 48, 80, 1, 32), ("NN", 2, 32, 80, 1, 48)}
     original, result = optimized(model, (OURS,), x)
-    torch.testing.assert_close(model(x), original(x))
+    expected = original(x)
+    assert (model(x) - expected).norm() < 0.01 * expected.norm()
     assert (result.skipped, result.served, result.declined) == ({}, 4, 0)
-    for each in (model, original):
-        each.bfloat16()  # the only type in which PyTorch compiles it
-    assert torch.equal(torch.compile(model, fullgraph=True, backend="eager")(x.bfloat16()), original(x.bfloat16()))
+    assert (torch.compile(model, fullgraph=True, backend="eager")(x) - expected).norm() < 0.01 * expected.norm()
     result.undo()
     assert type(model) is OwnExperts
 

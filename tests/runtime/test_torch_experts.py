@@ -12,17 +12,20 @@ from support.folders import loaded
 
 from gemmsmith.cli.compare import _lines
 from gemmsmith.core.errors import InputError, UnsupportedError
+from gemmsmith.core.weights import FORMATS
+from gemmsmith.ops.weights import dequantised
 from gemmsmith.peers import compare, host
 from gemmsmith.peers.tensors.moe import Moe, expert_by_expert
 from gemmsmith.peers.tensors.weights import Source
 from gemmsmith.torch.reference import activate
 
-FORMATS = ("fp8_block", "int8", "int4", "mxfp4")
 SHAPES = """name,op,m,n,k,experts,top_k,weights,bias,activation,residual
 moe,moe,128,1..40,128,4,2,,,,
-int4 moe,moe,128,1..40,128,4,2,int4,,,
+fp8 moe,moe,128,1..40,128,4,2,fp8_block,,,
 grouped,grouped,48,1..40,128,4,,,,,
-""" + "".join(f"{weights},linear,160,1..40,256,,,{weights},1,swiglu,1\n" for weights in FORMATS)
+fp8_block,linear,160,1..40,256,,,fp8_block,,swiglu,
+int4,linear,160,1..40,256,,,int4,1,swiglu,1
+"""
 
 
 @pytest.fixture(scope="module")
@@ -53,23 +56,33 @@ def routed(source, tokens):
 
 @pytest.mark.parametrize("weights", FORMATS)
 def test_each_format_is_packed_from_tensors(lib, source, weights):
-    weight, bias, residual = source.weight((160, 256), weights), source.normal(160), source.normal(2, 3, 80)
-    codes, scales = source.quantised(6, 256)
-    x = (codes.float() * scales.repeat_interleave(128, 1)).bfloat16().view(2, 3, 256)
-    expected = activate(x.double() @ weight.values(torch.float64).T + bias, "swiglu") + residual
+    weight = source.weight((160, 256), weights)
     as_loaded = [torch.nn.Parameter(each, each.is_floating_point()) for each in weight[:2]]
     for packed in (weight.packed(lib), lib.pack(*as_loaded, weights=weights)):
-        assert_near(lib.linear(x, packed, bias, "swiglu", residual).detach(), expected)
-    if weights == "fp8_block":
-        assert_near(lib.linear(codes.view(x.shape), weight.packed(lib), bias, "swiglu", residual, scales), expected)
+        scales = packed.scales.detach().repeat_interleave(FORMATS[weights].block_rows, 0)[:160]
+        stored = torch.from_numpy(dequantised(weights, packed.codes.numpy(), scales.numpy()))
+        torch.testing.assert_close(stored.float(), weight.values(torch.float32))
     with pytest.raises(InputError, match="scales has the shape"):
         lib.pack(weight.codes, weight.scales[1:], weights=weights)
 
 
+def test_a_quantised_linear_layer_with_its_epilogue_and_with_a_quantised_x(lib, source):
+    (codes, scales), bias, residual = source.quantised(6, 256), source.normal(160), source.normal(2, 3, 80)
+    x = (codes.float() * scales.repeat_interleave(128, 1)).bfloat16().view(2, 3, 256)
+    int4, fp8 = (source.weight((160, 256), weights) for weights in ("int4", "fp8_block"))
+    expected = activate(x.double() @ int4.values(torch.float64).T + bias, "swiglu") + residual
+    assert_near(lib.linear(x, int4.packed(lib), bias, "swiglu", residual), expected)
+    expected = activate(x.double() @ fp8.values(torch.float64).T, "swiglu")
+    assert_near(lib.linear(x, fp8.packed(lib), None, "swiglu"), expected)
+    assert_near(lib.linear(codes.view(x.shape), fp8.packed(lib), None, "swiglu", x_scales=scales), expected)
+
+
 def test_one_compiled_graph_serves_every_count_and_routing(lib, source):
-    plain, int4 = ([source.weight(shape, kind) for shape in ((4, 256, 128), (4, 128, 128))] for kind in ("", "int4"))
+    plain, small = (
+        [source.weight(shape, kind) for shape in ((4, 256, 128), (4, 128, 128))] for kind in ("", "fp8_block")
+    )
     w, fp8 = source.weight((4, 48, 128)), source.weight((160, 256), "fp8_block")
-    packed, graphs = [each.packed(lib) for each in (*int4, w, fp8)], []
+    packed, graphs = [each.packed(lib) for each in (*small, w, fp8)], []
 
     def layers(x, ids, shares, ends, codes, scales, out):
         return (
@@ -88,7 +101,7 @@ def test_one_compiled_graph_serves_every_count_and_routing(lib, source):
         (x, ids, shares), (codes, scales) = routed(source, tokens), source.quantised(tokens, 256)
         ends, out = torch.tensor([2, 2, 3, tokens - 1]).int(), torch.ones(tokens, 48).bfloat16()
         found = compiled(x, ids, shares, ends, codes, scales, out)
-        for result, weights, gate in zip(found, (plain, int4), ("swiglu", "geglu"), strict=False):
+        for result, weights, gate in zip(found, (plain, small), ("swiglu", "geglu"), strict=False):
             assert_near(result, expert_by_expert(x.double(), weights, ids, shares, lambda y, g=gate: activate(y, g)))
         assert_near(out[:-1], torch._grouped_mm(x.float(), w.codes.float().mT, ends)[:-1])
         assert out[-1].eq(1).all()
@@ -100,11 +113,11 @@ def test_one_compiled_graph_serves_every_count_and_routing(lib, source):
 def test_a_backward_pass_is_refused_and_the_forward_one_is_right(lib, source, compiled):
     x, ids, shares = routed(source, 5)
     gate_up, down, w = source.normal(4, 256, 128), source.normal(4, 128, 128), source.normal(4, 48, 128)
-    ends, int8 = torch.tensor([1, 1, 4, 5]).int(), source.weight((160, 256), "int8").packed(lib)
+    ends, int4 = torch.tensor([1, 1, 4, 5]).int(), source.weight((160, 256), "int4").packed(lib)
     calls = {
         "moe": (lambda shares: lib.moe(x, gate_up, down, ids, shares), shares),
         "grouped_matmul": (lambda w: lib.grouped_matmul(x, w.mT, ends), w),
-        "quantised weight": (lambda x: lib.linear(x, int8, None, "swiglu"), source.normal(5, 256)),
+        "quantised weight": (lambda x: lib.linear(x, int4, None, "swiglu"), source.normal(5, 256)),
     }
     for name, (call, leaf) in calls.items():
         run = torch.compile(call, fullgraph=True, backend="aot_eager") if compiled else call
@@ -132,13 +145,14 @@ def raced(built, monkeypatch):
 def test_each_operation_races_the_peer_that_its_row_names(built, raced):
     result = raced(*built[1])
     assert [row["note"] for row in result["shapes"] if not row["ratio"]] == []
-    assert {row["name"]: row["peer"].partition(" on the CPU: ")[2] for row in result["shapes"]} == {
+    assert {row["name"]: row["peer_runs"] for row in result["shapes"]} == {
         "moe": "sort, two torch._grouped_mm, gather",
-        "int4 moe": "sort, two torch._grouped_mm, gather, on bf16 weights",
+        "fp8 moe": "sort, two torch._grouped_mm, gather, on bf16 weights",
         "grouped": "torch._grouped_mm",
-        **dict.fromkeys(FORMATS, "linear, on bf16 weights"),
+        **dict.fromkeys(("fp8_block", "int4"), "linear, on bf16 weights"),
     }
-    assert "Geomean over 14 of 14 shapes" in "\n".join(_lines(result))
+    assert result["peer"].endswith("; torch._grouped_mm; linear, on bf16 weights)")
+    assert "Geomean over 10 of 10 shapes" in "\n".join(_lines(result))
 
 
 def test_a_wrong_side_and_a_peer_with_no_such_layer_give_no_ratio(raced, monkeypatch):

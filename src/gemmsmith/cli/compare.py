@@ -82,11 +82,10 @@ def _lines(result: Row) -> Iterator[str]:
     if result["geomean_best_peer"]:
         columns["ratio_best_peer"] = "best peer"
         means["geomean_best_peer"] = "best peer: the fastest of cuBLASLt's candidates, over ours back to back"
-    if len(peers := list(dict.fromkeys(row["peer"] for row in rows))) > 1:
-        columns["peer"] = "peer"
+    columns |= {key: key.replace("_", " ") for key in ("peer", "peer_runs") if len({row[key] for row in rows}) > 1}
     formats = [".1%" if key in ("noise", "roofline") else ".1f" if key.endswith("_us") else ".3f" for key in columns]
     table = [[row[key] for key in columns] for row in rows]
-    yield f"Measured on {result['device']}, against {' and '.join(peers)}."
+    yield f"Measured on {result['device']}, against {result['peer']}."
     if result["seed"] is not None:
         yield f"The counts of tokens were drawn log-uniformly from each range, with --seed {result['seed']}."
     yield f"\n{tabulate(table, list(columns.values()), floatfmt=formats, missingval='-', disable_numparse=[0])}\n"

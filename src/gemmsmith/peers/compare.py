@@ -83,7 +83,7 @@ def race(
             wanted_by = started + (deadline - started) / (len(shapes) - done)
             row = _row(library, shape, own, contest, wanted_by, deadline, first=not done)
             row["busy"] = load.share() if arch.backend == "host" and row["ratio"] else None
-            yield row | {"peer": names[contest, own] + row["peer"], "stood_in_for": stood_in_for(shape, own)}
+            yield row | {"peer": names[contest, own], "stood_in_for": stood_in_for(shape, own)}
 
 
 def summary(library: Library, rows: Sequence[Row]) -> Row:
@@ -92,12 +92,18 @@ def summary(library: Library, rows: Sequence[Row]) -> Row:
         "geomean_serial": _geomean(rows, "ratio_serial"),
         "geomean_best_peer": _geomean(rows, "ratio_best_peer"),
         "timing": "measured",
-        "peer": " and ".join(dict.fromkeys(row["peer"] for row in rows)) or None,
+        "peer": " and ".join(_peers(rows)) or None,
         "device": library.info.name,
         "compute_units": library.info.compute_units,
         "warnings": list(cautions(rows)),
         "shapes": rows,
     }
+
+
+def _peers(rows: Sequence[Row]) -> Iterator[str]:
+    for peer in dict.fromkeys(row["peer"] for row in rows):
+        ways = dict.fromkeys(row["peer_runs"] for row in rows if row["peer"] == peer and row.get("peer_runs"))
+        yield f"{peer} ({'; '.join(ways)})" if ways else peer
 
 
 def cautions(rows: Sequence[Row]) -> Iterator[str]:
@@ -195,7 +201,7 @@ def _row(
         "ratio_serial": ratio("peer", "serial"),
         "ratio_best_peer": ratio("best_peer", "ours"),
         "roofline": ratio("floor", "ours"),
-        "peer": way.removeprefix("peer") if way.startswith("peer:") else "",  # what it ran, to follow its name
+        "peer_runs": way.partition(": ")[2] or None,  # where that is more than its name says
         "note": "; ".join(notes) or ("" if samples else UNREACHED),
     }
 
