@@ -15,6 +15,9 @@ typedef struct {
     int pack_x, pack_y, swap, look_ahead;
     long ways_batch, ways_rows, ways_columns, ways_depth; /* the grid of threads */
     real *partials;                                       /* the sums of each part of K, if it is split */
+    long least_piece; /* above 0, that grid's threads take pieces in turn, in place of fixed shares */
+    int turns_of_rows;
+    _Atomic long taken; /* rows or columns */
     _Atomic int failed;
 } job;
 

@@ -1,4 +1,6 @@
 /* The driver of f32 and f64 GEMMs: it orients a call, divides it between threads, and gathers what they summed. */
+#include <stdatomic.h>
+
 #include "abi.h"
 #include "plan.h"
 #include "vector.h"
@@ -11,6 +13,8 @@
 #include "blocks.h"
 
 #define THREAD_CYCLES 6000.0       /* the least work that pays for one more thread */
+#define TURN_CYCLES 400000.0       /* the least work of a thread that pays for taking pieces in turn */
+#define REPACKED_PIECE 96          /* the shortest piece for which the other operand is packed again */
 #define MOST_PARTIALS (1L << 22)   /* elements; K is split less where the partial sums would be more */
 #define STAGE_ELEMENTS (1L << 16)  /* of a result that is summed in scratch memory at a time */
 
@@ -42,6 +46,21 @@ static void multiply_staged(const job *j, const share *s, real *stage) {
             }
 }
 
+/* Takes the next piece, if one is left. Pieces shrink, so that a slow core holds the others up by little. Where they end
+ * does not depend on who takes them, so neither does the result. */
+static int take_piece(job *j, share *s) {
+    const long length = j->turns_of_rows ? j->rows : j->columns, unit = j->turns_of_rows ? j->kernel->mr : j->kernel->nr;
+    long from = j->taken, to;
+    do {
+        if (from >= length) return 0;
+        to = from + round_up(MAX((length - from) * 2 / (3 * j->ways_rows * j->ways_columns), j->least_piece), unit);
+        if (length - to < j->least_piece / 2) to = length;
+    } while (!atomic_compare_exchange_weak(&j->taken, &from, to));
+    s->rows = j->turns_of_rows ? (range){from, to} : (range){0, j->rows};
+    s->columns = j->turns_of_rows ? (range){0, j->columns} : (range){from, to};
+    return 1;
+}
+
 static void multiply_task(void *argument, int index) {
     job *j = argument;
     const long mr = j->kernel->mr, nr = j->kernel->nr, slice = index % j->ways_depth;
@@ -69,8 +88,11 @@ static void multiply_task(void *argument, int index) {
         s.sums = j->partials + (slice * j->call->batch + s.entries.from) * s.stride;
         s.sums += s.columns.from * s.pitch + s.rows.from;
     }
-    if (staged) multiply_staged(j, &s, s.packed_edge + edge_size);
-    else multiply_share(j, &s);
+    if (j->least_piece && !take_piece(j, &s)) return;
+    do {
+        if (staged) multiply_staged(j, &s, s.packed_edge + edge_size);
+        else multiply_share(j, &s);
+    } while (j->least_piece && take_piece(j, &s));
 }
 
 INLINE void add_slices(const job *j, real *at, long stride, long row) {
@@ -106,6 +128,15 @@ static void orient(job *j, const gemmsmith_plan *plan, const gemmsmith_call *cal
     j->pack_y = (swap ? plan->pack_a : plan->pack_b) || (dot && j->y.step != 1);
 }
 
+/* Cores differ in speed, by design or through their neighbours. So a long side of one large product is not divided
+ * beforehand. Pieces of rows come first where Y is read in place, since nothing is then packed twice. */
+static void offer_turns(job *j) {
+    const long enough = 4 * j->ways_rows * j->ways_columns, rows = j->pack_y ? REPACKED_PIECE : MAX(j->kernel->mr, 4 * LANES);
+    const int by_rows = j->rows >= enough * rows, by_columns = j->columns >= enough * REPACKED_PIECE;
+    j->turns_of_rows = by_rows && (!by_columns || !j->pack_y || j->rows > j->columns);
+    j->least_piece = j->turns_of_rows ? rows : by_columns * REPACKED_PIECE;
+}
+
 /* Chooses the grid of threads whose busiest one has the least to multiply and to read. */
 static void divide(job *j, const gemmsmith_plan *plan) {
     const long batch = j->call->batch, unit = row_unit(j), row_units = ceil_div(j->rows, unit);
@@ -129,6 +160,8 @@ static void divide(job *j, const gemmsmith_plan *plan) {
             const double cost = ceil_div(batch, entries) * (rows * columns + 16 * rows + (j->pack_y ? 16 : 8) * columns);
             if (cost < least) least = cost, j->ways_batch = entries, j->ways_rows = down, j->ways_columns = across;
         }
+    const int one_product = batch == 1 && j->ways_depth == 1 && j->kernel->kind == OUTER && j->pack_x;
+    if (one_product && !along && cycles > threads * TURN_CYCLES) offer_turns(j);
 }
 
 int gemmsmith_run(const gemmsmith_plan *plan, const gemmsmith_call *call) {

@@ -22,6 +22,6 @@ typedef struct gemmsmith_plan {
     int64_t block_m, block_n, block_k;
     int64_t pack_a, pack_b; /* copy the operand even where the micro-kernel could read it in place */
     int64_t swap;           /* compute the transpose of D */
-    int64_t thread_split;   /* 0: the grid that moves the least data; 1: along M; 2: along N */
+    int64_t thread_split;   /* 0: pieces in turn, or the grid that moves the least data; 1: along M; 2: along N */
     int64_t look_ahead;     /* prefetch the next blocks during this one */
 } gemmsmith_plan;

@@ -1,5 +1,6 @@
 """The host's kernels against numpy, on each instruction set that this processor has, and in plain C on the others."""
 
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -8,8 +9,10 @@ from support.linear import linear
 
 from gemmsmith.core.datatype import DataType as T
 from gemmsmith.core.isa import INSTRUCTION_SETS, needed_for
-from gemmsmith.core.problem import ProblemType
-from gemmsmith.devices.host import best_isa
+from gemmsmith.core.problem import Activation, Case, ProblemType, Size
+from gemmsmith.devices.host import HostDevice, best_isa
+from gemmsmith.families.cache import assemble
+from gemmsmith.measure.check import check
 
 
 def gemms(dtype, dest=None):
@@ -77,3 +80,21 @@ def test_the_extensions_kernels_assemble(kernel_cache, dtype):
         one for each in HOST.space.candidates(problem, target) for one in HOST.source.generate(problem, each, target)
     }
     assert all(code.path.exists() for code in map(compiler(kernel_cache, "amx"), sources))
+
+
+@pytest.mark.parametrize(
+    ("transposes", "swap", "size"),
+    [("NN", 0, Size(1201, 131, 1, 420)), ("NT", 0, Size(83, 1207, 1, 700)), ("NN", 1, Size(131, 1201, 1, 420))],
+    ids=["rows", "columns", "swapped"],
+)
+def test_threads_that_take_pieces_in_turn_cover_the_result_and_repeat_its_bits(kernel_cache, transposes, swap, size):
+    problem = ProblemType.of(T.F32, trans_b=transposes[1] == "T", bias=1, bias_types=(T.F32,), activation=True)
+    target, device, compile = target_of(best_isa()), HostDevice(), native(kernel_cache, best_isa())
+    solution = HOST.space.fallback(problem, target)
+    if swap:
+        solution = replace(solution, tile_m=solution.tile_n, tile_n=solution.tile_m).with_options(SwapOperands=1)
+    kernel = assemble(problem, solution, target, map(compile, HOST.source.generate(problem, solution, target)))
+    for threads in (2, 3):
+        device.info = replace(device.info, compute_units=threads)
+        assert check(device, kernel, Case(size, True, Activation.RELU, T.F32), in_place=True) is None
+        assert check(device, kernel, Case(size), repeatable=True) is None
