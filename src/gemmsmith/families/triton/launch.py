@@ -49,7 +49,7 @@ class Matrix(NamedTuple):
 def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
     variant = Variant(problem, solution)
     call = _flat(variant, call)
-    columns = _tiles_n(variant, call) * solution.tile_n * variant.grouped
+    columns = _tiles_n(variant, call) * solution.tile_n if variant.grouped else 0
     if max(*call.size[:4], columns, _tiles(variant, call)) * variant.parts > LARGEST_COUNT:
         return "a size or the number of tiles needs more than 31 bits"
     if variant.grouped and call.experts > (problem.experts or MOST_GROUPS):
@@ -89,12 +89,10 @@ def workspace(problem: ProblemType, solution: Solution, call: Call, compute_unit
 
 
 def launches(kernel: Kernel, call: Call, device: Device, role: str = "gemm") -> tuple[Launch, ...]:
-    variant, units, arch = (
-        Variant(kernel.problem, kernel.solution),
-        device.info.compute_units,
-        architecture(kernel.arch),
-    )
-    call, found, dependent = _flat(variant, call), list[Launch](), bool(kernel.solution.option("DependentLaunch"))
+    variant, units = Variant(kernel.problem, kernel.solution), device.info.compute_units
+    arch, dependent = architecture(kernel.arch), bool(kernel.solution.option("DependentLaunch"))
+    call = _flat(variant, call)
+    found: list[Launch] = []
     if quantises_x(kernel.problem) and (arch.fnuz or not any(call.b_scale_steps)):
         found.append(quantiser.launch(kernel, call, dependent))
         call = quantiser.quantised(call, call.workspace)
@@ -140,10 +138,10 @@ def _group(variant: Variant, call: Call) -> int:
 
 
 def _matrices(variant: Variant, call: Call) -> dict[str, Matrix]:
-    problem, size, parts = variant.problem, call.size, variant.parts
+    problem, size, parts, (a, b) = variant.problem, call.size, variant.parts, variant.stored
     shapes = {
-        "a": (variant.stored[0], (size.k, size.m) if problem.trans_a else (size.m, size.k)),
-        "b": (variant.stored[1], (size.n, size.k) if problem.trans_b else (size.k, size.n)),
+        "a": (a, (size.k, size.m) if problem.trans_a else (size.m, size.k)),
+        "b": (b, (size.n, size.k) if problem.trans_b else (size.k, size.n)),
         "d": (problem.dest, (problem.rows(size.m), size.n)),
     }
     if call.beta and problem.use_beta:
@@ -160,7 +158,8 @@ def _matrices(variant: Variant, call: Call) -> dict[str, Matrix]:
 
 
 def _extra(variant: Variant, call: Call) -> dict[str, int]:
-    problem, values = variant.problem, dict[str, int]()
+    problem = variant.problem
+    values: dict[str, int] = {}
     if variant.grouped:
         values |= {name: call.address(name) for name in ("offsets", "lines")}
         values |= {"groups": call.experts, "tiles_n": _tiles_n(variant, call)}

@@ -48,7 +48,7 @@ class Box(NamedTuple):
 
 
 Signature = dict[str, dict[str, Field]]
-INT = Field(DataType.I32)
+INT, LONG, WORDS = Field(DataType.I32), Field(DataType.I64), Field(DataType.I32, True)
 
 
 def real(dtype: DataType) -> DataType:
@@ -78,8 +78,11 @@ class Variant:
     @property
     def stored(self) -> tuple[DataType, DataType]:
         """The types that the kernel loads."""
-        problem, codes = self.problem, DataType.F8.encoded(self.fnuz)
-        return (codes, codes) if quantises_x(problem) else (DataType.I8 if problem.weights else problem.a, problem.b)
+        problem = self.problem
+        if not problem.weights:
+            return problem.a, problem.b
+        codes = DataType.F8.encoded(self.fnuz)
+        return (codes, codes) if quantises_x(problem) else (DataType.I8, problem.b)
 
     @property
     def per_element(self) -> int:
@@ -204,7 +207,7 @@ class Variant:
     def signature(self) -> Signature:
         """The arguments that follow the tensor maps, in order."""
         work = dict.fromkeys(("grid", "dies", "group", "steps", "tiles", "first_tile", "share"), INT)
-        work |= {"slots": Field(self.sum_type, True, ALIGNMENT), "counters": Field(DataType.I32, True)}
+        work |= {"slots": Field(self.sum_type, True, ALIGNMENT), "counters": WORDS}
         wide = not self.longest_line
         matrices = {name: matrix_fields(self._matrix(name)[0], self.multiple(name), wide) for name in "abcd"}
         size = dict.fromkeys("mnk", INT)
@@ -212,19 +215,21 @@ class Variant:
 
     def _extra(self) -> dict[str, Field]:
         """What a plain GEMM lacks."""
-        weights, words, long = self.problem.weights, Field(DataType.I32, True), Field(DataType.I64)
-        fields = {"offsets": words, "groups": INT, "tiles_n": INT} if self.grouped else {}
-        fields |= {"lines": words} if self.gathered else {}
+        weights = self.problem.weights
+        fields = {"offsets": WORDS, "groups": INT, "tiles_n": INT} if self.grouped else {}
+        fields |= {"lines": WORDS} if self.gathered else {}
         if weights:
-            fields |= {"scales": Field(FORMATS[weights].scale, True), "scales_stride": long, "scales_ld": INT}
+            fields |= {"scales": Field(FORMATS[weights].scale, True), "scales_stride": LONG, "scales_ld": INT}
         if quantises_x(self.problem):
-            fields |= {"x_scales": Field(DataType.F32, True), "token_step": long, "group_step": long}
+            fields |= {"x_scales": Field(DataType.F32, True), "token_step": LONG, "group_step": LONG}
         return fields
 
     def _matrix(self, name: str) -> tuple[DataType, int]:
-        inputs = {"a": (self.stored[0], UNALIGNED_A), "b": (self.stored[1], UNALIGNED_B)}
-        dtype, bit = inputs.get(name, (self.problem.dest, UNALIGNED_D))
-        return real(dtype), bit
+        if name == "a":
+            return real(self.stored[0]), UNALIGNED_A
+        if name == "b":
+            return real(self.stored[1]), UNALIGNED_B
+        return real(self.problem.dest), UNALIGNED_D
 
     def _epilogue(self) -> dict[str, Field]:
         problem, scalar = self.problem, real(self.problem.scalar)
@@ -240,7 +245,7 @@ class Variant:
             (problem.bias or problem.alpha_vector, {"along_n": INT}),
             (problem.activation, {"activation": INT, "p": argument, "q": argument}),
             (problem.aux, {"aux": aux}),
-            (problem.amax, {"amax": Field(DataType.I32, True)}),
+            (problem.amax, {"amax": WORDS}),
         ]
         return {name: field for wanted, fields in groups if wanted for name, field in fields.items()}
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
-from gemmsmith.families.triton.variant import ALIGNMENT, INT, Field, Signature, Variant
+from gemmsmith.families.triton.variant import ALIGNMENT, INT, WORDS, Field, Signature, Variant
 
 COMBINED = 2048  # elements of a token's result that one workgroup sums
-WORDS = Field(DataType.I32, True)
 ORDER: Signature = {
     "routing": {"ids": WORDS, "wide": INT, "pairs": INT, "top_k": INT, "experts": INT},
     "target": dict.fromkeys(("offsets", "lines", "places"), WORDS),
