@@ -23,6 +23,11 @@ def group_ends(random: np.random.Generator, rows: int, groups: int, skew: float 
     return np.cumsum(random.multinomial(rows, random.permutation(_popularity(groups, skew))), dtype=np.int32)
 
 
+def shifted_ends(ends: np.ndarray, by: int) -> np.ndarray:
+    """Those of the same sizes, each so many groups further on."""
+    return np.cumsum(np.roll(np.diff(ends, prepend=0), by), dtype=np.int32)
+
+
 def used_experts(tokens: int | np.ndarray, experts: int, top_k: int = 1) -> np.ndarray:
     """About how many get a token, under the routing that is tuned on."""
     passed_over = 1 - np.minimum(top_k * _popularity(experts, TUNED), 1)

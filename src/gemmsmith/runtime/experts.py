@@ -11,7 +11,7 @@ from gemmsmith.core.errors import InputError, UnsupportedError
 from gemmsmith.core.kernel import Call
 from gemmsmith.core.problem import ProblemType, Size
 from gemmsmith.core.weights import group_of
-from gemmsmith.ops.grouped import MOST_GROUPS
+from gemmsmith.ops.grouped import most_groups
 from gemmsmith.ops.moe.description import FLOATS, ID_TYPES
 from gemmsmith.runtime.caller import Caller
 from gemmsmith.runtime.layer import named_activation, result_type
@@ -146,7 +146,7 @@ def _rows(
 def _problems(caller: Caller, op: str, x: Strided, w: Strided, kind: tuple[str, int]) -> list[ProblemType]:
     """Kernels take up to as many experts as they were tuned for."""
     own = (one for one in caller.catalogue.problems if (one.op, one.a, one.b) == (op, w.dtype, x.dtype))
-    return [one for one in own if (one.weights, group_of(one)) == kind and w.shape[0] <= (one.experts or MOST_GROUPS)]
+    return [one for one in own if (one.weights, group_of(one)) == kind and w.shape[0] <= most_groups(one)]
 
 
 def _best(caller: Caller, problems: Iterable[ProblemType], size: Size, experts: int, top_k: int) -> ProblemType:

@@ -23,7 +23,7 @@ from gemmsmith.families.triton.variant import (
     real,
     repack_signature,
 )
-from gemmsmith.ops.grouped import MOST_GROUPS, flattened
+from gemmsmith.ops.grouped import flattened, most_groups
 
 ABIS = (1,)
 LARGEST_COUNT = 2**31 - 2**16  # sizes and tile numbers are 32-bit, and are rounded up to tiles and grids
@@ -52,8 +52,8 @@ def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
     columns = _tiles_n(variant, call) * solution.tile_n if variant.grouped else 0
     if max(*call.size[:4], columns, _tiles(variant, call)) * variant.parts > LARGEST_COUNT:
         return "a size or the number of tiles needs more than 31 bits"
-    if variant.grouped and call.experts > (problem.experts or MOST_GROUPS):
-        return f"the kernel takes at most {problem.experts or MOST_GROUPS} groups"
+    if variant.grouped and call.experts > most_groups(problem):
+        return f"the kernel takes at most {most_groups(problem)} groups"
     if problem.weights and (not call.size.k or undivided(problem, call.size.k)):
         return "a quantised weight needs a K of one or more whole groups"
     if quantises_x(problem):

@@ -22,10 +22,11 @@ from gemmsmith.families.triton.variant import (
     Box,
     Signature,
     Variant,
+    power_of_two,
     real,
     repack_signature,
 )
-from gemmsmith.ops.grouped import MOST_GROUPS
+from gemmsmith.ops.grouped import most_groups
 
 TEMPLATES = ("tiles", "epilogue", "exchange", "gemm")
 HELPER_THREADS = 256
@@ -118,7 +119,7 @@ def _tile_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
         "LONGEST_LINE": variant.longest_line,
         "LONGEST_HALF": variant.longest_half,
         "TMA": variant.tma,
-        "GROUPED": variant.grouped * max(1 << ((problem.experts or MOST_GROUPS) - 1).bit_length(), 2),
+        "GROUPED": variant.grouped * max(power_of_two(most_groups(problem)), 2),
         "GATHERED": variant.gathered,
         "WEIGHTS": problem.weights,
     }
@@ -165,7 +166,7 @@ def _epilogue_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
 
 def _sharing_constants(variant: Variant, arch: Arch) -> dict[str, Any]:
     pitch, columns = map(sum, variant.sides)
-    rows, threads = 1 << (pitch - 1).bit_length(), variant.solution.waves * arch.wavefront
+    rows, threads = power_of_two(pitch), variant.solution.waves * arch.wavefront
     words = variant.parts * variant.sum_type.bytes // 4
     registers = 32 if pitch * columns * words >= 128 * threads else 16  # for each slot that is read at once
     chunk = min(max(registers * threads // (rows * words), 1), variant.sides[1][0])

@@ -12,7 +12,7 @@ from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.base import Target
 from gemmsmith.families.triton.rules import accumulator_registers, lds_bytes, least_depth, register_limit, reject
-from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, Variant, real
+from gemmsmith.families.triton.variant import UNALIGNED_A, UNALIGNED_B, UNALIGNED_D, Variant, power_of_two, real
 
 
 class Tile(NamedTuple):
@@ -181,12 +181,12 @@ def adopt(problem: ProblemType, solution: Solution, target: Target) -> Solution:
         return solution
     arch = target.arch
     tile = (max(solution.tile_m, 2), max(solution.tile_n, 2))
-    threads = min(_power_of_two(solution.waves) * arch.wavefront, 1024)
+    threads = min(power_of_two(solution.waves) * arch.wavefront, 1024)
     stream_k = 3 if solution.stream_k and not Variant(problem, solution).grouped else 0
     adopted = Solution(
         "triton",
         *tile,
-        depth_u=max(_power_of_two(solution.depth_u), least_depth(problem, arch)),
+        depth_u=max(power_of_two(solution.depth_u), least_depth(problem, arch)),
         waves=threads // arch.wavefront,
         instruction=_instruction(problem, solution, target),
         stages=min(max(solution.stages, 1), 3),
@@ -197,10 +197,6 @@ def adopt(problem: ProblemType, solution: Solution, target: Target) -> Solution:
     while adopted.stages > 2 and lds_bytes(problem, adopted, arch) > arch.lds_bytes:
         adopted = replace(adopted, stages=adopted.stages - 1)  # as Tensile's 1LDSBuffer does
     return adopted
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << (max(count, 1) - 1).bit_length()
 
 
 def _instruction(problem: ProblemType, solution: Solution, target: Target) -> int:

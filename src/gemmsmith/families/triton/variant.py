@@ -61,6 +61,11 @@ def padded(nbytes: int) -> int:
     return nbytes + -nbytes % CACHE_LINE
 
 
+def power_of_two(count: int) -> int:
+    """The least that is no smaller."""
+    return 1 << (max(count, 1) - 1).bit_length()
+
+
 def sub_tiles(side: int) -> tuple[int, ...]:
     """The powers of two, largest first, that cover one side of a tile."""
     covered = side + -side % SMALLEST_SIDE

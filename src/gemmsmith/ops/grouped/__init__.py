@@ -37,6 +37,11 @@ def unsupported(problem: ProblemType) -> str | None:
     return weights.unsupported(problem)
 
 
+def most_groups(problem: ProblemType) -> int:
+    """That a kernel of this problem type takes."""
+    return problem.experts or MOST_GROUPS
+
+
 def full(problem: ProblemType, size: Size) -> Size:
     return Size(*size[:4], *gemm.full(problem, _flat(size))[4:])
 
@@ -126,5 +131,4 @@ class _Ends:
 
 
 def _rolled(ends: np.ndarray, turn: int) -> np.ndarray:
-    sizes = np.diff(ends.ravel(), prepend=0)
-    return np.cumsum(np.roll(sizes, turn * routing.TURN), dtype=np.int32).reshape(ends.shape)
+    return routing.shifted_ends(ends.ravel(), turn * routing.TURN).reshape(ends.shape)

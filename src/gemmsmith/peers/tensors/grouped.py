@@ -27,10 +27,10 @@ class Grouped(Layer):
 
     def turns(self, n: int, skew: float = routing.TUNED) -> list[Turn]:
         ((groups, _, k),), rows = self.weight_shapes(), n * self.case.size.batch
-        sizes = np.diff(routing.group_ends(np.random.default_rng(n), rows, groups, skew), prepend=0)
+        ends = routing.group_ends(np.random.default_rng(n), rows, groups, skew)
 
         def shifted(by: int) -> tuple[Tensor]:
-            return (torch.tensor(np.roll(sizes, by).cumsum(), dtype=torch.int32, device=self.place),)
+            return (torch.tensor(routing.shifted_ends(ends, by), device=self.place),)
 
         return self.routed(self.source.normal(rows, k), shifted)
 

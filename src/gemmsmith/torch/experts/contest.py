@@ -56,8 +56,8 @@ class ExpertContest(Contest):
             ids = torch.tensor(routing.choices(random, len(x), own.experts, own.top_k), device=x.device)
             shares = torch.tensor(random.dirichlet(np.ones(own.top_k), len(x)), dtype=x.dtype, device=x.device)
             return [((ids + by) % own.experts, shares) for by in shifts]
-        sizes = np.diff(routing.group_ends(random, len(x), own.experts), prepend=0)
-        return [(torch.tensor(np.roll(sizes, by).cumsum(), dtype=torch.int32, device=x.device),) for by in shifts]
+        ends = routing.group_ends(random, len(x), own.experts)
+        return [(torch.tensor(routing.shifted_ends(ends, by), device=x.device),) for by in shifts]
 
     def _theirs(self, turn: int, x: Tensor, *routed: Tensor) -> Tensor:
         own, tensors = self._projection, self._tensors[turn]
