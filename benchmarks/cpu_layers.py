@@ -94,16 +94,21 @@ def race(library: Library, m: int, k: int, n: int, dtype: torch.dtype, rounds: i
     sides = {name: [make(x, w.clone(), bias) for _ in range(copies)] for name, make in makers.items()}
     if dtype is torch.float32 and find_spec("onnxruntime") and find_spec("onnx"):
         sides["ONNX Runtime"] = [onnx_runtime(x, w, bias, copies)]
-    expected = x.double() @ w.double().T + bias
+    seconds = checked_race(sides, x.double() @ w.double().T + bias, max(torch.finfo(dtype).eps, 1e-5), rounds)
+    return {name: own * len(sides[name]) / copies for name, own in seconds.items()}
+
+
+def checked_race(sides: dict[str, list[Call]], expected: Tensor, allowed: float, rounds: int) -> dict[str, float]:
+    """Seconds of one call, by side. Each side's result is checked first."""
     for name, calls in sides.items():
         error = (calls[0]() - expected).norm() / expected.norm()
-        assert error < max(torch.finfo(dtype).eps, 1e-5), f"{name} is wrong by {error:.2g}"
+        assert error < allowed, f"{name} is wrong by {error:.2g}"
     samples: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(rounds):
         for name in random.sample(list(sides), len(sides)):
             await_quiet()
             turn(sides[name])  # wakes its threads
-            samples[name].append(turn(sides[name]) * len(sides[name]) / copies)
+            samples[name].append(turn(sides[name]))
     return {name: median(own) for name, own in samples.items()}
 
 
@@ -118,9 +123,13 @@ def turn(calls: list[Call]) -> float:
 
 
 def tune(out: Path, dtypes: list[str], layers: list[tuple[int, int]], budget: float) -> Library:
-    out.mkdir(parents=True, exist_ok=True)
     rows = [f"linear,{m},1..{BANDS[-1][1]},{k},{dtype},1\n" for dtype in dtypes for m, k in layers]
-    (out / "layers.csv").write_text("".join(["op,m,n,k,dtype,bias\n", *rows]))
+    return tune_table(out, ["op,m,n,k,dtype,bias\n", *rows], budget)
+
+
+def tune_table(out: Path, lines: list[str], budget: float) -> Library:
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "layers.csv").write_text("".join(lines))
     command = [sys.executable, "-m", "gemmsmith", "tune", out / "layers.csv", out, "--arch", "host"]
     subprocess.run([*command, "--budget", str(budget)], check=True)
     return gemmsmith.load(out, "host")

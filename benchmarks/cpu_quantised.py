@@ -11,21 +11,17 @@ from __future__ import annotations
 import argparse
 import math
 import random
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import torch
-from cpu_layers import Call, turn
+from cpu_layers import checked_race, tune_table
 from tabulate import tabulate
 from torch import Tensor
 
-import gemmsmith
 from gemmsmith.measure.load import BUSY, Load
-from gemmsmith.peers.host import await_quiet
 from gemmsmith.runtime.library import Library
 
 LAYERS = {"q, o": (2048, 2048), "k, v": (512, 2048), "gate, up": (8192, 2048), "down": (2048, 8192)}
@@ -82,28 +78,10 @@ def sides_of(library: Library, w: Weight) -> dict[str, list[partial[Tensor]]]:
     }
 
 
-def race(sides: dict[str, list[Call]], expected: Tensor, rounds: int) -> dict[str, float]:
-    """Seconds of one layer, by side. Each side's result is checked first."""
-    for name, calls in sides.items():
-        error = (calls[0]() - expected).norm() / expected.norm()
-        assert error < torch.finfo(BF16).eps, f"{name} is wrong by {error:.2g}"
-    samples: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(rounds):
-        for name in random.sample(list(sides), len(sides)):
-            await_quiet()
-            turn(sides[name])  # wakes its threads
-            samples[name].append(turn(sides[name]))
-    return {name: median(own) for name, own in samples.items()}
-
-
 def tune(out: Path, formats: list[str], group: int, budget: float) -> Library:
-    out.mkdir(parents=True, exist_ok=True)
     sizes = [f"{m},1..{BANDS[-1][1]},{k}" for m, k in LAYERS.values()] + [f"{m},1,{k}" for m, k in HEAD.values()]
     rows = [f"linear,{size},bf16,{name},{group if name == 'int4' else ''}\n" for name in formats for size in sizes]
-    (out / "layers.csv").write_text("".join(["op,m,n,k,dtype,weights,group_size\n", *rows]))
-    command = [sys.executable, "-m", "gemmsmith", "tune", out / "layers.csv", out, "--arch", "host"]
-    subprocess.run([*command, "--budget", str(budget)], check=True)
-    return gemmsmith.load(out, "host")
+    return tune_table(out, ["op,m,n,k,dtype,weights,group_size\n", *rows], budget)
 
 
 def report(library: Library, weights: str, group: int, counts: list[int], rounds: int) -> None:
@@ -114,7 +92,8 @@ def report(library: Library, weights: str, group: int, counts: list[int], rounds
         for n in counts if layer in LAYERS else counts[:1]:
             x = torch.randn(n, k).to(BF16)
             expected = torch.cat([x.double() @ w.exact(first).T for first in range(0, m, ROWS_AT_ONCE)], 1)
-            seconds = race({name: [partial(one, x) for one in own] for name, own in sides.items()}, expected, rounds)
+            calls = {name: [partial(one, x) for one in own] for name, own in sides.items()}
+            seconds = checked_race(calls, expected, torch.finfo(BF16).eps, rounds)
             own, nbytes = seconds.pop("ours"), sides["ours"][0].keywords["packed"].nbytes
             ratios = {peer: theirs / own for peer, theirs in seconds.items()}
             figures = {"tokens": n, "ours (us)": own * 1e6, "GB/s": nbytes / own / 1e9}

@@ -14,7 +14,8 @@ from functools import partial
 
 import torch
 import transformers
-from layer_races import Benchmark, optional, parse, rows_of, say
+from layer_races import Benchmark, optional, parse, rows_of
+from parts import say
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
 
 from gemmsmith.core.problem import Shape

@@ -10,13 +10,13 @@ import statistics
 import subprocess
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
 import torch
+from parts import say, surviving
 
 import gemmsmith
 from gemmsmith.core.arch import architecture
@@ -32,7 +32,6 @@ from gemmsmith.peers.tensors.contest import Calls, checked, timed
 from gemmsmith.peers.tensors.layer import Layer, Turn
 
 H100_BANDWIDTH, H100_BF16, H100_FP8 = 3.05e12, 720e12, 1350e12  # the most that any kernel was seen to reach
-say = partial(print, flush=True)
 
 
 def parse(
@@ -93,11 +92,8 @@ class Benchmark:
 
     @contextmanager
     def part(self, name: str):
-        try:
+        with surviving(name, self.record["failed"]):
             yield
-        except Exception:
-            self.record["failed"].append(name)
-            say(f"FAILED: {name}\n{traceback.format_exc(limit=-6)}")
         self.path.write_text(json.dumps(self.record))
 
     def race(self, layer: Layer, turns: Sequence[Turn], sides: dict, **facts: object) -> None:
@@ -142,7 +138,7 @@ class Benchmark:
         """The longer of the arithmetic, and of moving x, the result and the weights that this routing uses."""
         problem, size, fp8 = layer.problem, layer.case.size._replace(n=len(turn.x)), quantises_x(layer.problem)
         row = hardware(architecture(self.arch), self.library.info)
-        bandwidth, peak = row.bandwidth, row.peak(DataType.F8 if fp8 and self.arch != "host" else problem.mac_a)
+        bandwidth, peak = row.bandwidth, row.peak(row.multiplied(problem))
         if "H100" in self.library.info.name:
             bandwidth, peak = H100_BANDWIDTH, H100_FP8 if fp8 else H100_BF16
         width = size.k if problem.op == "moe" else problem.rows(size.m)

@@ -17,7 +17,6 @@ import random
 import statistics
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -25,6 +24,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from parts import say, surviving
 from torch import Tensor, nn
 
 import gemmsmith
@@ -38,7 +38,6 @@ QWEN3_8B = Path(__file__).parent / "qwen3-8b" / "config.json"
 COUNTS = (1, 24, 100, 700, 3000)
 ERROR_COUNTS = (24, 700)
 ERROR_OF_A_FLIP = 0.02  # is always allowed a mixture, where one rounding may send a token to another expert
-say = partial(print, flush=True)
 
 
 def build(arguments: argparse.Namespace) -> nn.Module:
@@ -105,12 +104,8 @@ class Benchmark:
 
     @contextmanager
     def part(self, name: str):
-        """A part that fails does not cost the others their results."""
-        try:
+        with surviving(name, self.record["failed"]):
             yield
-        except Exception:
-            self.record["failed"].append(name)
-            say(f"FAILED: {name}\n{traceback.format_exc(limit=-6)}")
         self.record.setdefault("ended_at", {})[name] = round(time.perf_counter() - self.started, 1)
         (self.arguments.out / "model.json").write_text(json.dumps(self.record))
 
