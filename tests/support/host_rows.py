@@ -1,4 +1,4 @@
-"""Problem types whose weights the host reads as they lie, and checks of their kernels."""
+"""Checks of the host's kernels that read their weights as they lie."""
 
 import random
 from dataclasses import replace
