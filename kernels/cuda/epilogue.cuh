@@ -36,7 +36,7 @@ struct Vector {
     UNROLL for (int j = 0; j < LENGTH; ++j) {
       int index = on_rows ? min(at.row + row_of(j / 2, 2 * j), p.rows - 1)
                           : min(at.column + 32 * j + int(lane()), p.columns - 1);
-      if (GATED && on_rows == SWAP) index = index / 16 * 8 + index % 8 + index / 8 % 2 * spot_of(p.rows, p.columns).m;
+      if (GATED && on_rows == SWAP) index = unpaired(p, index);
       if (format == F32)
         bits[j] = __ldcg(static_cast<const u32*>(source) + index);
       else
@@ -82,7 +82,7 @@ INLINE float gelu_erf(float x) {
   return fmaf(0.5f * x, fast_tanh(x * fmaf(fmaf(-3.5152e-4f, square, 3.70056e-2f), square, 0.797508f)), 0.5f * x);
 }
 
-enum Scales { NO_SCALES, SCALAR_SCALES, VECTOR_SCALES };
+enum Scales { NO_SCALES, SCALAR_SCALES, VECTOR_SCALES, WEIGHT_SCALES };  // the last: one for each row of each A
 
 struct Epilogue {
   Vector bias, row_scale, column_scale;
@@ -94,6 +94,7 @@ struct Epilogue {
     if (BIAS) bias.fetch(p, at, p.bias, p.bias_format, bias_on_rows(p));
     if (SCALES == SCALAR_SCALES && p.row_scale) row_scalar = __ldcg(p.row_scale);
     if (SCALES == SCALAR_SCALES && p.column_scale) column_scalar = __ldcg(p.column_scale);
+    if (SCALES == WEIGHT_SCALES) row_scale.fetch(p, at, p.row_scale + i64(at.batch) * p.rows, F32, true);
     if (SCALES == VECTOR_SCALES) {
       row_scale.fetch(p, at, p.row_scale, F32, true);
       column_scale.fetch(p, at, p.column_scale, F32, false);
@@ -104,7 +105,7 @@ struct Epilogue {
     const auto times = [](float x, float y) { return x * y; };
     const float alpha = p.alpha * row_scalar * column_scalar;
     if (alpha != 1.f) EACH_SUM sums[b][i] *= alpha;
-    if (SCALES == VECTOR_SCALES && p.row_scale) row_scale.apply(sums, F32, true, times);
+    if (SCALES >= VECTOR_SCALES && p.row_scale) row_scale.apply(sums, F32, true, times);
     if (SCALES == VECTOR_SCALES && p.column_scale) column_scale.apply(sums, F32, false, times);
     if (!RESIDUAL && p.beta != 0.f) add_c(p, at, sums);
     if (BIAS && p.bias) bias.apply(sums, p.bias_format, bias_on_rows(p), [](float x, float y) { return x + y; });
@@ -131,7 +132,7 @@ struct Epilogue {
   // Reads C in pairs along M, many at a time since nothing hides the wait. With SWAP each square is then transposed.
   INLINE static void add_c(const Arguments& p, Place at, Sums& sums) {
     constexpr int PAIRS = RESULTS / 2, ALL = BLOCKS * PAIRS, AT_ONCE = BLOCKS * SUMS * WARPS > 1024 ? 8 : 16;
-    const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, p.columns);
+    const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, at.end);
     const Spot own = {corner.m + 2 * int(lane() % 4), corner.n + int(lane() / 4)};
     const u16* first = p.c + at.batch * p.stride_c + own.n * p.ldc + own.m;
     const bool whole = (u64(p.c) / 2 | p.ldc | p.stride_c | end.m) % 2 == 0;

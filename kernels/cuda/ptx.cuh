@@ -1,19 +1,15 @@
-// The Hopper instructions that the kernel uses, one function each. Shared memory is addressed by 32-bit offsets.
-
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long long u64;
-typedef long long i64;
-
-#define INLINE __device__ __forceinline__
-#define UNROLL _Pragma("unroll")
-#define ALL_LANES 0xffffffffu
+// The Hopper instructions that the GEMM uses, one function each. Shared memory is addressed by 32-bit offsets.
 
 struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-INLINE u32 lane() { return threadIdx.x % 32; }
+// True in one thread of the warp. The compiler knows that, and issues what follows once, with no loop over the threads.
+INLINE bool elected() {
+  u32 chosen;
+  asm volatile("{ .reg .pred chosen; elect.sync _|chosen, -1; selp.b32 %0, 1, 0, chosen; }" : "=r"(chosen));
+  return chosen;
+}
 
 // Barriers
 
@@ -55,17 +51,16 @@ INLINE bool group_any(u32 group, bool vote) {
 
 INLINE void group_sync(u32 group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
 
+INLINE void all_sync() { asm volatile("barrier.sync 0;" ::: "memory"); }  // warps may come from different places
+
+INLINE void consumers_sync() { asm volatile("bar.sync 4, %0;" ::"n"(32 * WARPS) : "memory"); }
+
 INLINE void cluster_sync() {
   asm volatile(
       "fence.mbarrier_init.release.cluster;\n"
       "barrier.cluster.arrive.relaxed.aligned;\n"
       "barrier.cluster.wait.aligned;" ::: "memory");
 }
-
-// Dependent launch. Both do nothing in an ordinary launch.
-
-INLINE void wait_for_earlier_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
 
 // The copy engine (TMA)
 
@@ -123,6 +118,26 @@ INLINE void wait_for_box_stores() {
 
 INLINE void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// Copies by single threads, for what the copy engine cannot address
+
+INLINE void copy_word(u32 target, const u32* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+}
+
+// Writes 16 bytes: `source[index]` if it is `inside`, and else zeros.
+INLINE void copy_16_bytes(u32 target, const uint4* source, u32 index, bool inside) {
+  asm volatile(
+      "{ .reg .b64 at; .reg .pred zeros; setp.eq.b32 zeros, %3, 0; mad.wide.u32 at, %2, 16, %1;\n"
+      "cp.async.cg.shared.global [%0], [at], 16, zeros; }" ::"r"(target), "l"(source), "r"(index), "r"(u32(inside))
+      : "memory");
+}
+
+INLINE void barrier_arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 // The matrix unit. The generator lists the accumulators, since their number depends on the tile.
 
 INLINE void mma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -133,10 +148,10 @@ INLINE void mma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(RUNNING) : "memory");
 }
 
-INLINE void mma(float (&sums)[COLUMNS / 2], u64 rows, u64 columns, bool add) {
-  asm volatile("{ .reg .pred add; setp.ne.b32 add, " MMA_ADD ", 0;\n" MMA_INSTRUCTION "; }"
-               : MMA_SUMS(sums)
-               : "l"(rows), "l"(columns), "r"(u32(add)));
+// Multiplies the first WIDTH columns. `rows` describes shared memory, or is four registers of unpacked weights.
+template <int WIDTH, class Rows>
+INLINE void mma(float (&sums)[COLUMNS / 2], const Rows& rows, u64 columns, u32 add) {
+  MMA_OF_EACH_WIDTH
 }
 
 // Keeps the compiler from moving a use of the accumulators above the wait for them.
@@ -169,10 +184,9 @@ INLINE u32 transposed(u32 pair) {
   return pair;
 }
 
-INLINE u16 load_shared(u32 address) {
-  u16 value;
-  asm volatile("ld.shared.u16 %0, [%1];" : "=h"(value) : "r"(address));
-  return value;
+template <class Value>
+INLINE Value& shared_at(u32 address) {
+  return *static_cast<Value*>(__cvta_shared_to_generic(address));
 }
 
 INLINE u32 count_arrival(u32* counter) {
@@ -185,33 +199,4 @@ INLINE u32 arrivals(const u32* counter) {
   u32 count;
   asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
   return count;
-}
-
-// Arithmetic
-
-enum Format { F32, BF16, F16 };
-
-INLINE float widen(u32 bits, int format) {
-  float half;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(half) : "h"(u16(bits)));
-  return format == F16 ? half : __uint_as_float(format == BF16 ? bits << 16 : bits);
-}
-
-INLINE u32 narrow(float first, float second) {
-  u32 pair;
-  if constexpr (DEST == BF16)
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  else
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  return pair;
-}
-
-INLINE float fast_tanh(float x) {
-  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-INLINE float finite_below(float x) {
-  asm("max.NaN.f32 %0, %0, 0fFF7FFFFF;" : "+f"(x));
-  return x;
 }

@@ -15,7 +15,8 @@ from gemmsmith.core.problem import Activation, ProblemType, Size
 from gemmsmith.families import family, nominal_call
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
-from gemmsmith.families.cuda.launch import cluster_of, schedule
+from gemmsmith.families.cuda.schedule import schedule
+from gemmsmith.families.cuda.variant import cluster_of
 from gemmsmith.runtime.recording import OPERANDS, marked_call, record
 
 CUDA, TARGET = family("cuda"), Target(architecture("sm_90"))

@@ -14,6 +14,11 @@ from gemmsmith.core.solution import Solution
 COUNTER_BYTES = 1 << 18
 
 
+def padded(nbytes: int) -> int:
+    """Room in the workspace that leaves what follows at the start of a GPU's cache line."""
+    return nbytes + -nbytes % 128
+
+
 @dataclass(frozen=True)
 class CodeObject:
     """One compiled file and what the compiler said about it."""

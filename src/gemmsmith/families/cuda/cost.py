@@ -1,14 +1,36 @@
 """The time of a CUDA kernel."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import Any
 
-from gemmsmith.families.cuda.launch import LAST_WAVE_PIECES
-from gemmsmith.families.gpu_cost import GpuModel, stored_rates
+import numpy as np
+
+from gemmsmith.core.arch import Arch
+from gemmsmith.core.hardware import Hardware
+from gemmsmith.core.problem import Case, ProblemType
+from gemmsmith.families.columns import Columns
+from gemmsmith.families.cuda.schedule import LAST_WAVE_PIECES
+from gemmsmith.families.gpu_cost import GpuModel, GpuRates, stored_rates
+from gemmsmith.families.grouped_cost import GroupedModel
+
+rates = partial(stored_rates, __file__)
 
 
-class Model(GpuModel):
+class Dense(GpuModel):
     by_hand = True
     last_wave_pieces = LAST_WAVE_PIECES
 
 
-rates = partial(stored_rates, __file__)
+class Grouped(GroupedModel, Dense):
+    def spread(self, case: Case, rates: GpuRates, columns: Any, groups: Any) -> np.ndarray:
+        """A tile multiplies only the columns that it has, in steps of an eighth of its width or of 16."""
+        mean, width = columns / groups, self.s["tile_n"]
+        tiles = self._across(Case(case.size._replace(n=mean)))
+        self.columns = np.minimum(width, mean / tiles + np.maximum(width / 16, 8))
+        return super().spread(case, rates, columns, groups)
+
+
+def Model(problem: ProblemType, solutions: Columns, arch: Arch, hardware: Hardware) -> GpuModel:
+    return (Grouped if problem.op == "grouped" else Dense)(problem, solutions, arch, hardware)

@@ -7,17 +7,34 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
+from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.resources import resource
 from gemmsmith.core.solution import Solution
+from gemmsmith.core.weights import group_of, quantises_x
 from gemmsmith.families.base import Source, Target
-from gemmsmith.families.cuda.launch import FORMATS, cluster_of
-from gemmsmith.families.cuda.variant import PTX_TYPES, REGISTERS, Variant
+from gemmsmith.families.cuda.variant import FORMATS, PTX_TYPES, Variant, cluster_of, item_bytes
 
 
 def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[Source, ...]:
-    variant = Variant(problem, solution)
-    as_launched, consumer, producer = REGISTERS[solution.waves]
+    main = gemm_source(Variant(problem, solution), target, "gemm")
+    if quantises_x(problem):
+        return main, helper_source("quantise", problem, THREADS=256)
+    if problem.weights or problem.op == "grouped":
+        return (main,)
+    item = "unsigned char" if problem.a.bytes == 1 else "unsigned short"
+    return main, Source("cuda", "repack", "repack_cuda.cu", _text("repack.cu", {"THREADS": 256, "ITEM": item}))
+
+
+def helper_source(role: str, problem: ProblemType, **constants: int) -> Source:
+    return Source(
+        "cuda", role, f"{role}_cuda.cu", _text(f"{role}.cu", constants | {"DEST": FORMATS.index(problem.dest)})
+    )
+
+
+def gemm_source(variant: Variant, target: Target, role: str) -> Source:
+    problem, solution = variant.problem, variant.solution
+    as_launched, consumer, producer = variant.register_limits
     moves_registers = variant.registers + 24 > as_launched and solution.waves > 4
     buffers = variant.buffers(target.arch.lds_bytes)
     along_m, along_n = cluster_of(solution)
@@ -36,37 +53,50 @@ def generate(problem: ProblemType, solution: Solution, target: Target) -> tuple[
         "PING_PONG": solution.option("PingPong"),
         "OVERLAP": solution.option("OverlapEpilogue"),
         "BUFFERS": buffers,
-        "THREADS": 32 * solution.waves + (128 if moves_registers else 32),
+        "THREADS": 32 * solution.waves + (128 if moves_registers or variant.copiers else 32),
         "SHARED_BYTES": variant.shared_bytes(buffers),
         "CONSUMER_REGISTERS": consumer if moves_registers else 0,
         "PRODUCER_REGISTERS": producer,
-        "ITEM_BYTES": problem.a.bytes,
+        "ITEM_BYTES": item_bytes(problem),
         "DEST": FORMATS.index(problem.dest),
         "BIAS": problem.bias,
         "ACTIVATION": problem.activation * (1 + problem.more_activations),
         "GATED": int(problem.gated),
         "RESIDUAL": int(problem.op == "linear" and (problem.activation or problem.gated)),
-        "SCALES": ("", "Scalar", "Vector").index(problem.scale_ab),
+        "SCALES": 3 if problem.weights == "int8" else ("", "Scalar", "Vector").index(problem.scale_ab),
+        "GROUPS": variant.groups,
+        "GATHERED": int(variant.gathered),
+        "GRAIN": variant.grain,
+        "CODES": variant.codes,
+        "GROUP": group_of(problem),
+        "ROW_BYTES": variant.row_bytes,
+        "SLICES": variant.slices,
+        "SCALE_WORDS": variant.scale_words,
+        "COPIERS": variant.copiers,
+        "END_IN_RING": 1,
+        "SPREAD": 0,
     }
+    widths = range(variant.grain, variant.tile[1] + 1, variant.grain)
+    instructions = " ".join(f"if constexpr (WIDTH == {width}) {_instruction(variant, width)}" for width in widths)
     name = replace(solution, split_k=1, stream_k=0, group=0).with_options(DependentLaunch=0).name
-    item = "unsigned char" if problem.a.bytes == 1 else "unsigned short"
-    return (
-        Source("cuda", "gemm", f"{name}.cu", _text("gemm.cu", constants | _instruction(variant))),
-        Source("cuda", "repack", "repack_cuda.cu", _text("repack.cu", {"THREADS": 256, "ITEM": item})),
-    )
+    text = _text("gemm.cu", constants | {"MMA_OF_EACH_WIDTH": instructions, "KERNEL": role})
+    return Source("cuda", role, f"{name}.cu" if role == "gemm" else f"{name}_{role}.cu", text)
 
 
-def _instruction(variant: Variant) -> dict[str, str]:
-    problem, count = variant.problem, variant.tile[1] // 2
-    types = [PTX_TYPES[problem.a], PTX_TYPES[problem.b]][:: 1 if variant.swap else -1]
-    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{32 // problem.a.bytes}.f32.{'.'.join(types)}"
+def _instruction(variant: Variant, width: int) -> str:
+    problem, count, depth = variant.problem, width // 2, 32 // item_bytes(variant.problem)
+    inputs = (DataType.F8,) * 2 if quantises_x(problem) else (problem.a, problem.b)[:: 1 if variant.swap else -1]
+    name = f"wgmma.mma_async.sync.aligned.m64n{width}k{depth}.f32.{'.'.join(PTX_TYPES[one] for one in inputs)}"
     sums = ", ".join(f"%{index}" for index in range(count))
-    transposes = "" if problem.a.is_fp8 else "".join(f", {int(not k_major)}" for k_major in variant.k_major)
-    return {
-        "MMA_INSTRUCTION": f'"{name} {{{sums}}}, %{count}, %{count + 1}, add, 1, 1{transposes}"',
-        "MMA_ADD": f'"%{count + 2}"',
-        "MMA_SUMS(s)": ", ".join(f'"+f"(s[{index}])' for index in range(count)),
-    }
+    rows, given = f"%{count + 2}", '"l"(rows)'
+    if variant.codes:
+        rows = "{" + ", ".join(f"%{count + 2 + index}" for index in range(4)) + "}"
+        given = ", ".join(f'"r"(rows[{index}])' for index in range(4))
+    in_shared_memory = () if depth == 32 else variant.k_major[bool(variant.codes) :]
+    transposes = "".join(f", {int(not k_major)}" for k_major in in_shared_memory)
+    code = f"{{ .reg .pred add; setp.ne.b32 add, %{count}, 0; {name} {{{sums}}}, {rows}, %{count + 1}, add, 1, 1{transposes}; }}"
+    outputs = ", ".join(f'"+f"(sums[{index}])' for index in range(count))
+    return f'asm volatile("{code}" : {outputs} : "r"(add), "l"(columns), {given});'
 
 
 def _text(template: str, definitions: Mapping[str, object]) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple, cast
 
 from gemmsmith.core.arch import architecture
-from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
+from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel, padded
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.core.weights import FORMATS, group_of, quantises_x, undivided
 from gemmsmith.devices.base import Device, Launch
+from gemmsmith.families import quantised_x
 from gemmsmith.families.triton import quantiser
 from gemmsmith.families.triton.variant import (
     ALIGNMENT,
@@ -19,7 +20,6 @@ from gemmsmith.families.triton.variant import (
     Box,
     Variant,
     pack,
-    padded,
     real,
     repack_signature,
 )
@@ -59,7 +59,7 @@ def refusal(problem: ProblemType, solution: Solution, call: Call) -> str | None:
     if quantises_x(problem):
         if fault := quantiser.refusal(variant, call):
             return fault
-        call = call if any(call.b_scale_steps) else quantiser.quantised(call, 0)
+        call = call if any(call.b_scale_steps) else quantised_x.quantised(call, 0)
     if variant.tma and not call.size.k:
         return "TMA needs K of at least 1"
     if problem.gated and (call.size.m % 2 or call.size.batch > 1):
@@ -84,7 +84,7 @@ def workspace(problem: ProblemType, solution: Solution, call: Call, compute_unit
     variant = Variant(problem, solution)
     call = _flat(variant, call)
     copies = _repacked(variant, _matrices(variant, call), 0)
-    codes = quantiser.nbytes(call) if quantises_x(problem) else 0
+    codes = quantised_x.nbytes(call) if quantises_x(problem) else 0
     return codes + _slot_bytes(variant, call, compute_units) + sum(matrix.nbytes for matrix in copies.values())
 
 
@@ -95,7 +95,7 @@ def launches(kernel: Kernel, call: Call, device: Device, role: str = "gemm") -> 
     found: list[Launch] = []
     if quantises_x(kernel.problem) and (arch.fnuz or not any(call.b_scale_steps)):
         found.append(quantiser.launch(kernel, call, dependent))
-        call = quantiser.quantised(call, call.workspace)
+        call = quantised_x.quantised(call, call.workspace)
     given = _matrices(variant, call)
     copies = _repacked(variant, given, call.workspace + _slot_bytes(variant, call, units))
     found += [_repack(kernel, given[name], copy, dependent) for name, copy in copies.items() if copy.nbytes]

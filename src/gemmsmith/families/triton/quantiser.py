@@ -1,4 +1,4 @@
-"""The kernel that rounds x to e4m3 before a block-scaled product: its arguments, workspace and launch."""
+"""The kernel that rounds x to e4m3 before a block-scaled product: its arguments and launch."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from typing import Any
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.kernel import Call, Kernel
-from gemmsmith.core.weights import FORMATS
 from gemmsmith.devices.base import Launch
-from gemmsmith.families.triton.variant import ALIGNMENT, INT, UNALIGNED_B, Field, Signature, Variant, pack, padded
+from gemmsmith.families.quantised_x import GROUP, pieces, pitch
+from gemmsmith.families.triton.variant import ALIGNMENT, INT, UNALIGNED_B, Field, Signature, Variant, pack
 
-GROUP = FORMATS["fp8_block"].groups[0]
 PIECES = 16  # of GROUP values, for one workgroup
 ROLES = ("quantise", "recode")  # for an x in bf16 or f16, and for one that is given as e4m3
 
@@ -31,37 +30,17 @@ def constants(variant: Variant, given: bool) -> dict[str, Any]:
 
 def refusal(variant: Variant, call: Call) -> str | None:
     x = signature(variant, any(call.b_scale_steps))["x"]
-    if call.b % x["pointer"].multiple or _ld(call) % x["ld"].multiple:
+    if call.b % x["pointer"].multiple or pitch(call) % x["ld"].multiple:
         return "the address and leading dimension of B must be multiples of 16 bytes"
-    return "B has more than 2^30 groups" if _pieces(call) > 2**30 else None
-
-
-def nbytes(call: Call) -> int:
-    return padded(_pieces(call) * (GROUP + 4))
-
-
-def quantised(call: Call, address: int) -> Call:
-    """The call that reads what the kernel has written at this address, with its workspace after that."""
-    n, k = call.size.n, call.size.k
-    if not any(call.b_scale_steps):
-        call = call._replace(b_scale_steps=(1, n)).at({"b_scales": address + n * k})
-    return call._replace(b=address, size=call.size._replace(ldb=k), workspace=address + nbytes(call))
+    return "B has more than 2^30 groups" if pieces(call) > 2**30 else None
 
 
 def launch(kernel: Kernel, call: Call, dependent: bool) -> Launch:
     given, n, k = any(call.b_scale_steps), call.size.n, call.size.k
     values = {
-        "x": {"pointer": call.b, "ld": _ld(call)},
+        "x": {"pointer": call.b, "ld": pitch(call)},
         "codes": {"pointer": call.workspace, "scales": call.workspace + n * k},
         "size": {"tokens": n, "groups": k // GROUP},
     }
     arguments = pack(signature(Variant(kernel.problem, kernel.solution), given), values)
-    return Launch(kernel.code(ROLES[given]), arguments, -(-_pieces(call) // PIECES), dependent=dependent)
-
-
-def _ld(call: Call) -> int:
-    return call.size.ldb if call.size.n > 1 else call.size.k
-
-
-def _pieces(call: Call) -> int:
-    return call.size.n * (call.size.k // GROUP)
+    return Launch(kernel.code(ROLES[given]), arguments, -(-pieces(call) // PIECES), dependent=dependent)

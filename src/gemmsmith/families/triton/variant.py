@@ -56,11 +56,6 @@ def real(dtype: DataType) -> DataType:
     return {DataType.C32: DataType.F32, DataType.C64: DataType.F64}.get(dtype, dtype)
 
 
-def padded(nbytes: int) -> int:
-    """Room in the workspace that leaves what follows at the start of a cache line."""
-    return nbytes + -nbytes % CACHE_LINE
-
-
 def power_of_two(count: int) -> int:
     """The least that is no smaller."""
     return 1 << (max(count, 1) - 1).bit_length()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
+from gemmsmith.families.expert_layer import gemm_problems
 from gemmsmith.families.triton.variant import ALIGNMENT, INT, WORDS, Field, Signature, Variant
 
 COMBINED = 2048  # elements of a token's result that one workgroup sums
@@ -18,8 +19,7 @@ ORDER: Signature = {
 
 def gemms(problem: ProblemType, solution: Solution, fnuz: bool = False) -> dict[str, Variant]:
     """By role. They share a tile, and each has its own split of K, since one's K is the other's M."""
-    first, own = replace(problem, trans_a=True, trans_b=False, use_beta=False), solution.with_options(SecondSplit=0)
-    second = replace(first, op="grouped", gated=False, activation=False, more_activations=False, top_k=0)
+    (first, second), own = gemm_problems(problem), solution.with_options(SecondSplit=0)
     split = replace(own, split_k=max(solution.option("SecondSplit"), 1))
     return {"gemm": Variant(first, own, fnuz), "down": Variant(second, split, fnuz)}
 
