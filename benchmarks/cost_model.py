@@ -3,15 +3,16 @@
     python benchmarks/cost_model.py [--measured FOLDER] [--fit] [--journal FILE]
 
 Our own tables are fitted on their probe sizes, and the CUDA family also on the timings of searches over ranges of
-tokens, to which `--journal` adds a run's. FOLDER holds AMD's published winners, which are fitted on every
-other (m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
+tokens. The rates of quantised weights and of direct reads are fitted afterwards, on timings of such layers.
+`--journal` adds a run's timings to those two. FOLDER holds AMD's published winners, which are fitted on every other
+(m, k) pair: they are AMD's kernels, so they test the model's shape and say nothing of our kernels' speed.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,15 +24,18 @@ from tabulate import tabulate
 from gemmsmith import families
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
+from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.columns import FIELDS
 from gemmsmith.families.gpu_cost import GpuRates
 from gemmsmith.formats.own.journal import read_journal
+from gemmsmith.formats.workloads.projections import Projection
 from gemmsmith.search.cost import CostModel
 from gemmsmith.search.least_squares import minimise
 
-SEARCHED = TABLES / "sm_90-ranges.csv.gz"
+SEARCHED, LAYERS = TABLES / "sm_90-ranges.csv.gz", TABLES / "sm_90-layers.csv.gz"
+LAYER_RATES = GpuRates._fields[GpuRates._fields.index("unpacking") :]
 SMALL_N = 256
 SAMPLE = 120  # of the published rows with small n, and of the others, that are fitted
 PUBLISHED_RATES = (
@@ -80,28 +84,53 @@ def model_of(table: Table, compiled: bool) -> CostModel:
     )
 
 
-def store_searched(journal: Path) -> None:
-    """Of bf16 linear layers on an H100. Weights with few timings are the sweep's, and are left out."""
-    timed = (entry.measurement for entry in read_journal(journal))
+def store_timings(timings: Iterable[tuple[ProblemType, Measurement]]) -> None:
+    """Of linear layers against bf16 on an H100. Plain weights with few timings are the sweep's, and are left out."""
     frame = pd.DataFrame(
-        dict(zip("mnk", np.take(one.case.size, [0, 1, 3]), strict=True))
+        {"family": one.solution.family, "weights": problem.weights or "bf16"}
+        | dict(zip("mnk", np.take(one.case.size, [0, 1, 3]), strict=True))
         | {"ns": round(one.seconds * 1e9), **{name: getattr(one.solution, name) for name in FIELDS}}
         | dict(one.solution.options)
-        for one in timed
-        if one.seconds and one.solution.family == "cuda" and not one.final
+        for problem, one in timings
+        if one.seconds and problem.op == "linear" and not one.final
     )
-    frame = frame.groupby(["m", "k"]).filter(lambda line: len(line) > 1000)
-    frame = pd.concat([pd.read_csv(SEARCHED), frame]).fillna(0).astype(int)
-    frame.to_csv(SEARCHED, index=False, compression={"method": "gzip", "mtime": 0})
+    of_layers = (frame.weights != "bf16") | (frame.get("DirectRead", 0) > 0)
+    searched = frame[~of_layers & (frame.family == "cuda")].drop(columns=["family", "weights"])
+    searched = searched.groupby(["m", "k"]).filter(lambda line: len(line) > 1000)
+    for path, new in (SEARCHED, searched), (LAYERS, frame[of_layers]):
+        if len(new):
+            both = pd.concat([*map(pd.read_csv, filter(Path.exists, [path])), new.dropna(axis=1, how="all")]).fillna(0)
+            both.convert_dtypes().to_csv(path, index=False, compression={"method": "gzip", "mtime": 0})
+
+
+def solutions_in(line: pd.DataFrame, family: str) -> list[Solution]:
+    records = line.drop(columns=["family", "weights", "m", "n", "k", "ns"], errors="ignore").to_dict("records")
+    return [Solution(family, *map(one.pop, FIELDS)).with_options(**one) for one in records]
+
+
+def fit_layers(rates: GpuRates, family: str, info: DeviceInfo) -> GpuRates:
+    """The fastest at each size weigh most."""
+    frame, lines = pd.read_csv(LAYERS), []
+    for (weights, m, k), line in frame[frame.family == family].groupby(["weights", "m", "k"]):
+        problem = Projection(DataType.BF16, (m,), k, weights=weights.removeprefix("bf16")).call(1)[0]
+        model = CostModel(problem, solutions_in(line, family), architecture(info.arch), info)
+        shares = (line.groupby("n").ns.transform("min") / line.ns).to_numpy() ** 2
+        lines.append((model, Case(Size(m, line.n.to_numpy(), 1, k)), line.ns.to_numpy() / 1e9, shares))
+
+    def errors(rates: GpuRates) -> Iterator[np.ndarray]:
+        for model, case, times, shares in lines:
+            model.rates[family] = rates
+            yield shares * np.log(model.seconds(case) / times)
+
+    start = rates._replace(**{name: GpuRates._field_defaults[name] for name in LAYER_RATES})
+    return fit(start, LAYER_RATES, lambda rates: np.concatenate(list(errors(rates))), 0.002)
 
 
 def searched_errors(info: DeviceInfo) -> Callable[[Any], np.ndarray]:
     """Most of an error that neighbouring counts share is forgiven: it ranks nothing wrong."""
     problem, lines = ProblemType.of(DataType.BF16, trans_a=True, batched=False, op="linear"), []
     for (m, k), line in pd.read_csv(SEARCHED).groupby(["m", "k"]):
-        records = line.drop(columns=["m", "n", "k", "ns"]).to_dict("records")
-        solutions = [Solution("cuda", *map(one.pop, FIELDS)).with_options(**one) for one in records]
-        model, counts = CostModel(problem, solutions, architecture(info.arch), info), line.n.to_numpy()
+        model, counts = CostModel(problem, solutions_in(line, "cuda"), architecture(info.arch), info), line.n.to_numpy()
         near = np.unique(np.round(6 * np.log2(counts)), return_inverse=True)[1]
         lines.append((model, Case(Size(m, counts, 1, k)), np.log(line.ns.to_numpy() / 1e9), near))
 
@@ -133,7 +162,8 @@ def fit_table(table: Table, family: str) -> Any:
         return np.concatenate([((found - 0.6 * level) * np.sqrt(weights))[timed], 4 * searched(rates)])
 
     start = type(model.rates[family])()
-    return fit(start, start._fields, errors, 0.004)
+    rates = fit(start, [name for name in start._fields if name not in LAYER_RATES], errors, 0.004)
+    return fit_layers(rates, family, table.info) if table.info.arch == "sm_90" else rates
 
 
 def score_rows(model: CostModel, rows: Sequence[Row]) -> list[float]:
@@ -206,7 +236,7 @@ def main() -> None:
     parser.add_argument("--journal", type=Path, help="of a search over ranges, to add to the stored timings")
     options, lines = parser.parse_args(), []
     if options.journal:
-        store_searched(options.journal)
+        store_timings((entry.problem, entry.measurement) for entry in read_journal(options.journal))
     for table in map(read_table, options.tables):
         model = model_of(table, False)
         for family in model.rates if options.fit else ():

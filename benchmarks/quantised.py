@@ -36,20 +36,24 @@ FEW_TOKENS = {"fp8_block": 128, "int4": 16, "mxfp4": 16, "int8": 16}
 COMPILERS = 14  # processes
 
 
+def by_group(scales: torch.Tensor) -> torch.Tensor:
+    """The scales of x, laid out as DeepGEMM asks for them. Ours take any strides."""
+    return scales.new_zeros(scales.shape[1], len(scales) + -len(scales) % 4).T[: len(scales)].copy_(scales)
+
+
 def given_e4m3(layer: Linear, turn: Turn) -> Callable:
-    bias, residual, (codes, scales) = turn.more
-    return partial(layer.library.linear, codes, layer.packed[turn.copy][0], bias, layer.activation, residual, scales)
+    (bias, residual, (codes, scales)), (w,) = turn.more, layer.packed[turn.copy]
+    return partial(layer.library.linear, codes, w, bias, layer.activation, residual, by_group(scales))
 
 
 def by_deep_gemm(layer: Linear, turn: Turn) -> Callable:
-    """The scales of x lie as its kernel reads them, it is compiled for the weight's sizes, and it may start early."""
+    """It is compiled for the weight's sizes, and it may start early."""
     deep_gemm, (bias, residual, (codes, scales)), (w,) = optional("deep_gemm"), turn.more, layer.weights[turn.copy]
     deep_gemm.set_pdl(True)
-    by_group = scales.new_zeros(scales.shape[1], len(scales) + -len(scales) % 4).T[: len(scales)].copy_(scales)
-    out = turn.x.new_empty(len(codes), len(w.codes))
+    scales, out = by_group(scales), turn.x.new_empty(len(codes), len(w.codes))
 
     def call() -> torch.Tensor:
-        deep_gemm.fp8_gemm_nt((codes, by_group), (w.codes, w.scales), out, compiled_dims="nk")
+        deep_gemm.fp8_gemm_nt((codes, scales), (w.codes, w.scales), out, compiled_dims="nk")
         return layer.finished(out, bias, residual)
 
     return call

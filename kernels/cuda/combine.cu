@@ -19,8 +19,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     }
     wait_for_earlier_kernel();
     uint4 values[SLOTS];
-    UNROLL for (int j = 0; j < SLOTS; ++j) values[j] = place[j] < 0 ? uint4{} : __ldcg(results + u64(place[j]) * length + along);
-    UNROLL for (int j = 0; j < SLOTS; ++j) add_widened(total, values[j], place[j] < 0 ? 0.f : widen(share[j], share_format));
+    UNROLL for (int j = 0; j < SLOTS; ++j)
+      values[j] = place[j] < 0 ? uint4{} : __ldcg(results + u64(place[j]) * length + along);
+    UNROLL for (int j = 0; j < SLOTS; ++j)
+      add_widened(total, values[j], place[j] < 0 ? 0.f : widen(share[j], share_format));
   }
   if (along < length)
     d[token * pitch + along] = {narrow(total[0], total[1]), narrow(total[2], total[3]), narrow(total[4], total[5]),

@@ -41,6 +41,20 @@ INLINE void add_widened(float (&values)[8], uint4 packed, float factor) {
   UNROLL for (int i = 0; i < 8; ++i) values[i] = fmaf(factor, widen(pairs[i / 2] >> i % 2 * 16, DEST), values[i]);
 }
 
+// The scale of a group that is rounded to e4m3, which takes the largest of its sizes to 448.
+INLINE float e4m3_scale(float largest) { return fmaxf(largest, 1e-30f) / 448.f; }
+
+INLINE u32 as_e4m3(const float* values, float factor) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(values[1] * factor), "f"(values[0] * factor));
+  return pair;
+}
+
+INLINE u32 transposed(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 INLINE float fast_tanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;

@@ -155,3 +155,13 @@ struct Epilogue {
     }
   }
 };
+
+// A swapped tile of few columns goes straight from registers to memory.
+INLINE void store_directly(const Arguments& p, Place at, const Sums& sums) {
+  const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, at.end);
+  EACH_RESULT {
+    const Spot square = square_at(b, i / 2);
+    const int m = corner.m + square.m + lane() / 4, n = corner.n + square.n + 2 * (lane() % 4) + i % 2;
+    if (m < end.m && n < end.n) p.d[at.batch * p.stride_d + n * p.ldd + m] = narrow(sums[b][i], 0.f);
+  }
+}

@@ -5,6 +5,7 @@
 
 #include "common.cuh"
 #include "ptx.cuh"
+#include "arguments.cuh"
 #include "schedule.cuh"
 #include "epilogue.cuh"
 #include "store.cuh"
@@ -100,7 +101,7 @@ INLINE void multiply_stage(Sums& sums, u32 stage, u32 block, bool add, Begun beg
 }
 #endif
 
-// Multiplies `count` stages, by the narrowest instruction that has `columns`. `meanwhile()` runs while the unit is busy.
+// Multiplies `count` stages, by the narrowest instruction that has `columns`. `meanwhile()` runs while that works.
 template <int WIDTH = GRAIN, class Meanwhile>
 INLINE void main_loop(Sums& sums, Ring& ring, u32 count, int columns, u32 block, u32 group, Meanwhile meanwhile) {
   if constexpr (WIDTH < COLUMNS)
@@ -113,8 +114,8 @@ INLINE void main_loop(Sums& sums, Ring& ring, u32 count, int columns, u32 block,
 #else
     multiply_stage<WIDTH>(sums, ring.stage, block, step, [&] {
       if (step) release(previous);
-      meanwhile();
     });
+    meanwhile();
 #endif
   }
   if (PING_PONG && lane() == 0) barrier_arrive(turn_of(group ^ 1));
@@ -127,7 +128,7 @@ INLINE void main_loop(Sums& sums, Ring& ring, u32 count, int columns, u32 block,
 
 INLINE void consume(const Arguments& p, const TensorMap& d, const TensorMap& d_tail, u32 warp) {
   // Nothing hides the last tile's stores, so that one leaves at once, through the ring, which is empty by then.
-  constexpr bool ENDS_IN_RING = END_IN_RING && STAGED && !PING_PONG && Outbox::CHUNKS > 1 &&
+  constexpr bool ENDS_IN_RING = STAGED && !PING_PONG && Outbox::CHUNKS > 1 &&
                                 WARPS * Outbox::CHUNKS * Outbox::CHUNK_BYTES <= STAGES * STAGE_BYTES;
   const u32 group = warp / 4, block = PING_PONG ? 0 : group * BLOCKS;
   Walk walk;
@@ -158,7 +159,8 @@ INLINE void consume(const Arguments& p, const TensorMap& d, const TensorMap& d_t
     if (OVERLAP) send_rest();
     // The vote and the __syncwarp show the compiler that the warp stays together. It then keeps the ring's addresses
     // in uniform registers, where the matrix instruction takes them from.
-    const bool complete = walk.count == p.steps || __any_sync(ALL_LANES, gather_pieces(p, work_of(p), walk, warp, sums));
+    const bool complete =
+        walk.count == p.steps || __any_sync(ALL_LANES, gather_pieces(p, work_of(p), walk, warp, sums));
     if (complete) epilogue.apply(p, at, sums);
     if (!STAGED && complete) store_directly(p, at, sums);
     if (STAGED) outbox.fill(sums, at, complete);
@@ -189,7 +191,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (STAGED && p.d_aligned) prefetch_map(d), prefetch_map(d_tail);
   }
   if (warp == 2 && elected()) {
-    UNROLL for (int i = 0; i < STAGES; ++i) barrier_init(filled(i), 1 + COPIERS), barrier_init(drained(i), CLUSTER * TILE_WARPS);
+    UNROLL for (int i = 0; i < STAGES; ++i)
+      barrier_init(filled(i), 1 + COPIERS), barrier_init(drained(i), CLUSTER * TILE_WARPS);
     if (PING_PONG) barrier_init(turn_of(0), 4), barrier_init(turn_of(1), 4);
     publish_to_copy_engine();
   }

@@ -1,6 +1,6 @@
-// Sorts the pairs of a token and one of its experts by expert, keeping the tokens' order. A workgroup serves one expert,
-// and counts for itself how many pairs come before its own, so none waits for another and every run sorts alike.
-// Each warp takes one stretch of the pairs.
+// Sorts the pairs of a token and one of its experts by expert, keeping the tokens' order. A workgroup serves one
+// expert, and counts for itself how many pairs come before its own, so none waits for another and every run sorts
+// alike. Each warp takes one stretch of the pairs.
 
 #include "common.cuh"
 
@@ -19,7 +19,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const auto read = [&](u32 first) {
     UNROLL for (int j = 0; j < AT_ONCE; ++j) {
       const u32 pair = first + 32 * j + lane();
-      const u64 id = pair >= end ? experts : wide ? __ldcg(reinterpret_cast<const u64*>(ids) + pair) : u32(__ldcg(ids + pair));
+      const u64 id =
+          pair >= end ? experts : wide ? __ldcg(reinterpret_cast<const u64*>(ids) + pair) : u32(__ldcg(ids + pair));
       found[j] = min(id, u64(experts));
     }
   };

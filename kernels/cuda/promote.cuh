@@ -30,23 +30,31 @@ INLINE float factor_of(u32 words, u32 row, int sum) {
   return of_weight * (sum % 2 ? of_tokens.y : of_tokens.x);
 }
 
+// A stage has PARTS results. Where the registers hold two, the next is multiplied while one is added.
 template <class Meanwhile>
 INLINE void promote_stage(Sums& sums, u32 stage, u32 block, Meanwhile meanwhile) {
-  UNROLL for (int slab = 0; slab < SLABS; slab += PROMOTED)
-    UNROLL for (int b = 0; b < BLOCKS; ++b) {
-      float part[SUMS], factors[SUMS];
-      mma_begin();
-      UNROLL for (int i = 0; i < 4 * PROMOTED; ++i)
-        mma<COLUMNS>(part, Rows::describe(stage_at(stage) + 8192 * (block + b), 4 * slab + i),
-                     Columns::describe(stage_at(stage) + Rows::BYTES, 4 * slab + i), i > 0);
-      mma_commit();
-      if (!slab && !b) meanwhile();
-      UNROLL for (int i = 0; i < SUMS; ++i)
-        factors[i] = factor_of(scales_at(stage) + 4 * slab * SLAB_WORDS, 64 * (block + b) + threadIdx.x / 32 % 4 * 16, i);
-      mma_wait<0>();
-      pin(part);
-      if (slab + PROMOTED == SLABS && b == BLOCKS - 1) release(stage);
-      UNROLL for (int i = 0; i < SUMS; ++i) sums[b][i] = fmaf(factors[i], part[i], sums[b][i]);
-      pin(sums[b]);
-    }
+  constexpr int PARTS = SLABS / PROMOTED * BLOCKS, AHEAD = PARTS > 1 && SUMS <= 32;
+  float parts[1 + AHEAD][SUMS], factors[SUMS];
+  const auto start = [&](int part) {
+    const int first = part / BLOCKS * PROMOTED * 4;
+    mma_begin();
+    UNROLL for (int i = 0; i < 4 * PROMOTED; ++i)
+      mma<COLUMNS>(parts[part & AHEAD], Rows::describe(stage_at(stage) + 8192 * (block + part % BLOCKS), first + i),
+                   Columns::describe(stage_at(stage) + Rows::BYTES, first + i), i > 0);
+    mma_commit();
+  };
+  if (AHEAD) start(0);
+  UNROLL for (int part = 0; part < PARTS; ++part) {
+    const int b = part % BLOCKS;
+    if (part + AHEAD < PARTS) start(part + AHEAD);
+    if (!part) meanwhile();
+    UNROLL for (int i = 0; i < SUMS; ++i)
+      factors[i] = factor_of(scales_at(stage) + part / BLOCKS * SLAB_WORDS * 4,
+                             64 * (block + b) + threadIdx.x / 32 % 4 * 16, i);
+    AHEAD && part + 1 < PARTS ? mma_wait<1>() : mma_wait<0>();
+    pin(parts[part & AHEAD]);
+    if (part + 1 == PARTS) release(stage);
+    UNROLL for (int i = 0; i < SUMS; ++i) sums[b][i] = fmaf(factors[i], parts[part & AHEAD][i], sums[b][i]);
+    pin(sums[b]);
+  }
 }

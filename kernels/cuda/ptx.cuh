@@ -179,11 +179,6 @@ INLINE void store_transposed(u32 address, const u32* pairs) {
                  "r"(pairs[1]), "n"(TAG) : "memory");
 }
 
-INLINE u32 transposed(u32 pair) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
-  return pair;
-}
-
 template <class Value>
 INLINE Value& shared_at(u32 address) {
   return *static_cast<Value*>(__cvta_shared_to_generic(address));

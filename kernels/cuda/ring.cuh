@@ -1,4 +1,4 @@
-// What lies in shared memory: the ring of stages, the warps' buffers for D, the stages' scales, the groups, the barriers.
+// What lies in shared memory: the ring of stages, the warps' buffers for D, the stages' scales, groups and barriers.
 
 constexpr int DEPTH = SLABS * 128 / ITEM_BYTES;  // a step along K
 
@@ -69,7 +69,8 @@ struct Operand {
 // Weights that are unpacked have ROW_BYTES of codes in a row of a stage, and are swizzled within lines of ROW_LINE.
 constexpr int ROW_LINE = ROW_BYTES < 128 ? ROW_BYTES : 128;
 
-typedef Operand<ROWS, ROWS_K_MAJOR, SHARE_ROWS, GATED && SWAP, ROW_BYTES / ROW_LINE, ROW_LINE, CODES ? 1 : ITEM_BYTES> Rows;
+typedef Operand<ROWS, ROWS_K_MAJOR, SHARE_ROWS, GATED && SWAP, ROW_BYTES / ROW_LINE, ROW_LINE, CODES ? 1 : ITEM_BYTES>
+    Rows;
 typedef Operand<COLUMNS, COLUMNS_K_MAJOR, SHARE_COLUMNS, GATED && !SWAP> Columns;
 
 constexpr int STAGE_BYTES = Rows::BYTES + Columns::BYTES;

@@ -1,15 +1,3 @@
-// From results to D.
-
-// A swapped tile of few columns goes straight from registers to memory.
-INLINE void store_directly(const Arguments& p, Place at, const Sums& sums) {
-  const Spot corner = spot_of(at.row, at.column), end = spot_of(p.rows, at.end);
-  EACH_RESULT {
-    const Spot square = square_at(b, i / 2);
-    const int m = corner.m + square.m + lane() / 4, n = corner.n + square.n + 2 * (lane() % 4) + i % 2;
-    if (m < end.m && n < end.n) p.d[at.batch * p.stride_d + n * p.ldd + m] = narrow(sums[b][i], 0.f);
-  }
-}
-
 // A finished tile, rounded and held in half the registers. It leaves in chunks through shared memory, and with OVERLAP
 // it does so during the next tile's main loop. Each warp sends 16 lines along N of each chunk, at most 64 wide along M.
 // With SWAP those lines cross the rows of four warps, which therefore fill one another's buffers.

@@ -1,5 +1,6 @@
 """`linear` on a GPU, in each family: new addresses and counts of tokens, epilogues, and graphs that come and go."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -71,6 +72,7 @@ def test_graphs_that_are_gone_leave_no_memory_behind(lib, monkeypatch):
             graph.capture_end()
             graph.replay()
             stream.synchronize()
+            time.sleep(1e-3)  # a thread of the driver tells of a graph's end, and needs a turn on a busy machine
             previous = graph  # noqa: F841 (a pool lasts as long as one of its graphs)
     assert 0 < sum(ours) < 10 << 20
     assert torch.cuda.memory_reserved() - before < 10 << 20

@@ -3,10 +3,11 @@
 import random
 from contextlib import closing
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
-from support.cuda_cases import LINEAR, TECHNIQUES
+from support.cuda_cases import LAYERS, LINEAR, TECHNIQUES
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType
@@ -14,6 +15,7 @@ from gemmsmith.core.errors import NoDeviceError
 from gemmsmith.core.kernel import COUNTER_BYTES, Call
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.devices import open_device
+from gemmsmith.families import family
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
 from gemmsmith.families.cuda import launch as launcher
@@ -46,9 +48,8 @@ def gpu():
 
 
 @pytest.fixture(scope="module")
-def kernel_of(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
-    return lambda problem, chosen: build(problem, chosen, TARGET, folder)
+def kernel_of(kernel_cache):
+    return lambda problem, chosen: build(problem, chosen, TARGET, kernel_cache)
 
 
 def random_size(draw, problem):
@@ -104,6 +105,20 @@ def test_linear_layers(gpu, kernel_of, name, technique):
         size = Size(m, n, 1, 392, problem.rows(m) + draw.choice((0, 0, 3)), problem.rows(m) + draw.choice((0, 8, 1)))
         case = Case(size, seed % 3 > 0, activation, problem.dest if seed % 5 else None)
         assert check(gpu, kernel, case, seed, repeatable=True) is None, case
+    assert check_edges(gpu, kernel) is None
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_quantised_weights_groups_and_direct_reads(gpu, kernel_of, name):
+    (problem, chosen), draw = LAYERS[name], random.Random(name)
+    allowed = [one for one in SCHEDULES if not family("cuda").reject(problem, replace(chosen, **one), TARGET)]
+    for seed, (n, schedule) in enumerate(zip((1, 13, 150, 700), cycle(allowed))):
+        kernel = kernel_of(problem, replace(chosen, **schedule).with_options(DependentLaunch=seed % 3))
+        m, k = (draw.choice((256, 512, 4352)), draw.choice((128, 1152, 4480))) if problem.op == "linear" else (256, 384)
+        size, activation = Size(m, n, 1, k).full(problem), problem.activations[-1 - seed % len(problem.activations)]
+        case = Case(size, problem.op == "linear" and seed % 2 == 1, activation, problem.dest if problem.bias else None)
+        case = replace(case, activation=Activation.SWISH) if problem.op == "moe" else case
+        assert check(gpu, kernel, case, seed, repeatable=True) is None, (case, schedule)
     assert check_edges(gpu, kernel) is None
 
 

@@ -20,7 +20,9 @@ torch = pytest.importorskip("torch", "2.9")
 
 from support.folders import loaded
 
+from gemmsmith.core.arch import architecture
 from gemmsmith.core.errors import CompileError
+from gemmsmith.families import family_names
 from gemmsmith.ops import routing
 from gemmsmith.peers import compare
 from gemmsmith.peers.tensors.grouped import Grouped
@@ -31,20 +33,24 @@ from gemmsmith.peers.tensors.watches import waits
 PLACE, EXPERTS, TOP_K = torch.device("cuda", 0), 24, 4
 HEADER = "name,op,m,n,k,experts,top_k,weights\n"
 ROWS = {
-    **{name: f"{name},moe,256,1..2048,384,{EXPERTS},{TOP_K},{name}" for name in ("bf16", "fp8_block", "int4", "mxfp4")},
+    **{
+        weights or "bf16": f"{weights or 'bf16'},moe,256,1..2048,384,{EXPERTS},{TOP_K},{weights}"
+        for weights in ("", "fp8_block", "int4", "mxfp4")
+    },
     "grouped": f"grouped,grouped,200,1..2048,264,{EXPERTS},,",
     "linear": "linear,linear,320,1..2048,512,,,fp8_block",
 }
 # The fallback, and kernels that are drawn from the family's space with these seeds.
 KERNELS = [*((name, None) for name in ROWS if name != "linear"), *(("bf16", seed) for seed in range(4))]
 KERNELS += [(name, 0) for name in ("fp8_block", "int4", "grouped")]
+FAMILIES = family_names(architecture(ARCH))
 
 
-@pytest.fixture(scope="module", params=KERNELS, ids=lambda each: f"{each[0]}-{each[1]}")
+@pytest.fixture(scope="module", params=[(*one, name) for one in KERNELS for name in FAMILIES], ids=str)
 def layer(request, tmp_path_factory, kernel_cache):
-    name, seed = request.param
+    name, seed, family = request.param
     try:
-        lib, shapes = loaded(tmp_path_factory.mktemp(name), HEADER + ROWS[name], kernel_cache, ARCH, seed)
+        lib, shapes = loaded(tmp_path_factory.mktemp(name), HEADER + ROWS[name], kernel_cache, ARCH, seed, family)
     except CompileError as error:
         if seed is None:
             raise

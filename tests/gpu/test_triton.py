@@ -9,6 +9,7 @@ from support.triton_cases import (
     GATED,
     LAYERS,
     PROBLEMS,
+    RACED,
     TECHNIQUES,
     faults,
     layer_faults,
@@ -116,6 +117,12 @@ def test_gated_layers(gpu, kernel_of, technique):
 def test_experts_and_quantised_weights(gpu, kernel_of, name, technique):
     problem, own = LAYERS[name]
     assert not layer_faults(gpu, kernel_of(problem, FOR_LAYERS.get(technique, own)), (1, 37, 300, 2500))
+
+
+def test_quantised_weights_under_a_slow_matrix_instruction(gpu, kernel_of):
+    if gpu.info.arch != "sm_90":
+        pytest.skip("needs sm_90")
+    assert check(gpu, kernel_of(*RACED), Case(Size(1024, 600, 1, 2048)), repeatable=True) is None
 
 
 @pytest.mark.parametrize("technique", FOR_EVERY_TYPE)

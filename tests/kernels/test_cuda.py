@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cuda_cases import LINEAR, TECHNIQUES
+from support.cuda_cases import GROUPED, LAYERS, LINEAR, TECHNIQUES
 
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
@@ -15,8 +15,9 @@ from gemmsmith.core.problem import Activation, ProblemType, Size
 from gemmsmith.families import family, nominal_call
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
-from gemmsmith.families.cuda.schedule import schedule
+from gemmsmith.families.cuda.schedule import grouped_schedule, schedule
 from gemmsmith.families.cuda.variant import cluster_of
+from gemmsmith.measure.check import edge_cases
 from gemmsmith.runtime.recording import OPERANDS, marked_call, record
 
 CUDA, TARGET = family("cuda"), Target(architecture("sm_90"))
@@ -30,7 +31,7 @@ def kernel_of(kernel_cache):
         CUDA.build.toolchain(TARGET)
     except ToolchainError as error:
         pytest.skip(str(error))
-    return lambda problem, technique: build(problem, TECHNIQUES[technique], TARGET, kernel_cache)
+    return lambda problem, technique: build(problem, TECHNIQUES.get(technique, technique), TARGET, kernel_cache)
 
 
 def launches(kernel, size):
@@ -106,3 +107,46 @@ def test_the_space_has_every_width_of_tokens_with_clusters_and_deep_pipelines():
     for cluster in ((1, 1), (2, 1), (1, 2)):
         assert {one.tile_n for one in staged if cluster_of(one) == cluster} == set(range(32, 257, 8))
     assert {width: max(one.stages for one in staged if one.tile_n == width) for width in (96, 176)} == {96: 7, 176: 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "roles"),
+    [
+        ("int4_wide_gated", ["gemm"]),
+        ("fp8_across_blocks", ["quantise", "gemm"]),
+        ("direct_int4_gated", ["gemm"]),
+        ("direct_fp8", ["gemm"]),
+        ("grouped", ["gemm"]),
+        ("moe_fp8", ["order", "gemm", "down", "combine"]),
+    ],
+)
+def test_layers_compile_and_take_few_launches(kernel_of, name, roles):
+    kernel = kernel_of(*LAYERS[name])
+    recorded = record(kernel, marked_call(kernel.problem, Size(256, 100, 1, 512), Activation.NONE), H100)
+    assert [one.launch.code.role for one in recorded] == roles
+    assert all(code.spills == 0 and code.shared <= 232448 for code in kernel.objects)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layers_kernel_is_checked_at_edges_however_strict_its_predicates(name):
+    problem, solution = LAYERS[name]
+    assert CUDA.reject(problem, solution, TARGET) is None
+    assert len({case.size for case in edge_cases(problem, solution)}) >= 5
+
+
+def test_direct_reads_take_a_workgroup_for_each_tile_and_no_map(kernel_of):
+    kernel = kernel_of(*LAYERS["direct_int4_gated"])
+    assert launches(kernel, Size(4112, 17, 1, 512)) == [("gemm", 129 * 2, 1, [])]
+    ragged = nominal_call(LAYERS["direct_int4"][0], Size(64, 1, 1, 160))
+    assert CUDA.launch.refusal(*LAYERS["direct_int4"], ragged) == "K must be a multiple of 128"
+    assert "in TN" in CUDA.reject(ProblemType.of(DataType.BF16), kernel.solution, TARGET)
+
+
+@given(st.lists(st.integers(0, 700), min_size=1, max_size=40).filter(any), st.integers(1, 600), st.integers(1, 4000))
+def test_the_workspace_holds_the_pieces_of_any_groups(groups, m, k):
+    """Pieces are counted here as `count_tiles` of kernels/cuda/groups.cuh counts them."""
+    solution = replace(LAYERS["grouped"][1], stream_k=2)
+    work = grouped_schedule(solution, nominal_call(GROUPED, Size(m, sum(groups), 1, k)), 132)
+    last_wave = work.tiles_m * sum(-(-columns // solution.tile_n) for columns in groups) % work.workers
+    span = -(-work.steps // min(work.workers // max(last_wave, 1), work.slices))
+    assert last_wave * -(-work.steps // span) <= work.slots

@@ -1,9 +1,11 @@
 """Targets that are only compiled for, and that a kernel depends on its source alone."""
 
+import re
 import sys
 
 import pytest
 from support.commands import run
+from support.triton_cases import RACED
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType as T
@@ -12,6 +14,7 @@ from gemmsmith.families import family
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
 from gemmsmith.families.triton import environment
+from gemmsmith.families.triton.compiler import lower
 from gemmsmith.search.cost import CostModel
 
 BUILD = """
@@ -40,6 +43,12 @@ def test_the_models_favourite_compiles_and_fits(kernel_cache, arch, dtype):
     assert arch.encode() in image or image[48] == int(arch[3:])  # an older cubin has it only in the ELF header's flags
     assert 0 < code.shared <= target.arch.lds_bytes
     assert code.registers
+
+
+def test_no_product_from_registers_runs_on_while_the_next_weights_are_unpacked():
+    target = Target(architecture("sm_90"))
+    (source,) = family("triton").source.generate(*RACED, target)[:1]
+    assert set(re.findall(r"wgmma.wait_group.sync.aligned (\d+)", lower(source, target)[0]["ptx"])) == {"0"}
 
 
 def test_the_users_triton_variables_change_no_kernel(tmp_path):

@@ -14,10 +14,10 @@ from gemmsmith.formats.tensile.intervals import Interval, Intervals
 from gemmsmith.formats.workloads.shapes import read_shapes
 
 
-def write_folder(out, shapes, cache, arch="host", seed=None):
-    """With a seed, a kernel that is drawn from the family's space serves the shapes."""
+def write_folder(out, shapes, cache, arch="host", seed=None, name=None):
+    """With a seed, a kernel that is drawn from the family's space serves the shapes. By default that is the first."""
     target = Target(architecture(arch), host_isa() if arch == "host" else "")
-    own, tables = family(family_names(target.arch)[0]), []
+    own, tables = family(name or family_names(target.arch)[0]), []
     for problem in dict.fromkeys(shape.problem for shape in shapes):
         solutions = [own.space.fallback(problem, target)]
         if seed is not None:
@@ -31,8 +31,8 @@ def write_folder(out, shapes, cache, arch="host", seed=None):
     return out
 
 
-def loaded(folder, text, cache, arch="host", seed=None):
+def loaded(folder, text, cache, arch="host", seed=None, name=None):
     """The library for a shape CSV, and its shapes by name. Rows that name no type hold bf16."""
     (folder / "shapes.csv").write_text(text)
     shapes = read_shapes(folder / "shapes.csv", DataType.BF16)
-    return gemmsmith.load(write_folder(folder, shapes, cache, arch, seed)), {shape.name: shape for shape in shapes}
+    return gemmsmith.load(write_folder(folder, shapes, cache, arch, seed, name)), {one.name: one for one in shapes}

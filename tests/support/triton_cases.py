@@ -117,6 +117,8 @@ def quantised(weights, dtype=T.BF16, **features):
 
 NARROW = solution(32, 16, 64, waves=2)
 SHARED = replace(NARROW, split_k=2).with_options(SwapOperands=1)
+# On sm_90, Triton lets this one's next step overwrite the weights that are still being multiplied.
+RACED = quantised("int8"), solution(128, 256, 64, waves=8, stages=4, stream_k=3, EpilogueSlices=4, TMA=2)
 LAYERS = {
     "grouped": (grouped(), NARROW),
     "grouped, as Tensile has it": (

@@ -50,10 +50,11 @@ class Family:
 
 
 class _Part:
-    """A module that is imported when it is first used. A problem that has a branch goes to that folder's module."""
+    """A module that is imported when it is first used. What has a branch goes to that folder's module."""
 
     def __init__(self, package: Any, name: str):
         self._package, self._name, self._branch = package.__name__, name, getattr(package, "branch", None)
+        self._solution_branch = getattr(package, "solution_branch", lambda _: "")
 
     def __getattr__(self, attribute: str) -> Any:
         if self._branch and attribute in base.BY_PROBLEM:
@@ -63,8 +64,9 @@ class _Part:
     def _by_problem(
         self, branch: Callable[[ProblemType], str], attribute: str, subject: Any, *rest: Any, **named: Any
     ) -> Any:
-        module = self._module(branch(subject.problem if isinstance(subject, Kernel) else subject))
-        return getattr(module, attribute)(subject, *rest, **named)
+        problem, solution = (subject.problem, subject.solution) if isinstance(subject, Kernel) else (subject, None)
+        own = attribute in base.BY_SOLUTION and self._solution_branch(solution or named.get("solution") or rest[0])
+        return getattr(self._module(own or branch(problem)), attribute)(subject, *rest, **named)
 
     def _module(self, branch: str) -> Any:
         name = f"{self._package}.{branch}.{self._name}" if branch else f"{self._package}.{self._name}"

@@ -19,20 +19,8 @@ from gemmsmith.core.solution import Solution, abbreviated
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.families.columns import Columns
 
-BY_PROBLEM = frozenset(
-    (
-        "candidates",
-        "fallback",
-        "adopt",
-        "unsupported",
-        "reject",
-        "generate",
-        "refusal",
-        "workspace",
-        "launches",
-        "Model",
-    )
-)
+BY_SOLUTION = frozenset(("reject", "generate", "refusal", "workspace", "launches"))
+BY_PROBLEM = BY_SOLUTION | {"candidates", "fallback", "adopt", "unsupported", "Model"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +85,8 @@ class About(Protocol):
     def builds_for(self, arch: Arch) -> bool: ...
 
     # It may also have `branch(problem)`, which names a folder within it, or is empty. That folder's modules then
-    # answer for the problem wherever BY_PROBLEM has the function.
+    # answer for the problem wherever BY_PROBLEM has the function. With it, `solution_branch(solution)` may do the same
+    # for BY_SOLUTION, and comes first.
 
 
 class Parameters(Protocol):

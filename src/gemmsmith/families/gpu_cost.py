@@ -13,7 +13,6 @@ from gemmsmith.core.weights import quantises_x, weight_bytes
 from gemmsmith.families.columns import Columns, fitted, soft_max
 
 MOST_WAVES = 32
-UNPACKING = 0.03  # clocks of a compute unit for each quantised weight, from the count of instructions; not fitted
 MOST_READERS = 4  # of one tile of an operand, that each add to its traffic
 
 
@@ -58,6 +57,27 @@ class GpuRates(NamedTuple):
     spill: float = 0.03  # slowdown for each register that does not fit
     inner_overlap: float = 4  # powers of `soft_max`: within a step, and of the whole with memory
     outer_overlap: float = 4
+    unpacking: float = 0.03  # of each quantised weight
+    unpacking_overlap: float = 2  # with the matrix unit
+    lone_unpacking: float = 1  # its time when one group of warps does it
+    unpacked: float = 1  # the matrix unit's time with such weights
+    unpacked_step: float = 20  # more for each step
+    promoted: float = 1  # its time when sums are scaled for each block of 128
+    swapped_promoted: float = 1  # when each thread then needs many tokens' scales
+    lone_promoted: float = 1
+    promoted_wait: float = 100  # for each block, which other groups of warps hide
+    direct_launch: float = 4500  # these are the like for a kernel whose threads load their own operands
+    direct_memory: float = 0.93
+    direct_flow: float = 40
+    direct_tokens: float = 0.7  # what B's bytes count for beside A's, since the L1 cache holds some
+    direct_latency: float = 1000
+    direct_step: float = 3
+    direct_last: float = 0.01  # for each byte of the last loads, whose use nothing hides
+    direct_tile: float = 1000
+    direct_unpacking: float = 0.02
+    direct_rounding: float = 0.05
+    direct_matrix: float = 0.0005
+    direct_overlap: float = 4
 
 
 def stored_rates(beside: str, arch: Arch) -> GpuRates:
@@ -76,7 +96,7 @@ class GpuModel:
         self.problem, self.s, self.arch, self.hardware = problem, s, arch, hardware
         self.a_bytes = weight_bytes(problem, 1024, 1024) / 1024**2
         self.b_bytes, self.mac = 1 if quantises_x(problem) else problem.b.bytes, hardware.multiplied(problem)
-        rows_are_m = (s["SwapOperands"] > 0) == self.by_hand
+        self.rows_are_m = rows_are_m = (s["SwapOperands"] > 0) == self.by_hand
         self.rows = np.where(rows_are_m, s["tile_m"], s["tile_n"])  # the matrix instruction's first operand
         self.columns = np.where(rows_are_m, s["tile_n"], s["tile_m"])
         self.scattered = rows_are_m & (s["StagedStore"] == 0)
@@ -108,6 +128,8 @@ class GpuModel:
         launch = launch + rates.pairing * (self.clusters[0] * self.clusters[1] > 1)
         if unaligned := _unaligned_bytes(self.problem, case):
             launch = launch + ((s["Repack"] > 0) | self.by_hand) * (launch + 2 * unaligned / flow)
+        if quantises_x(self.problem):
+            launch = launch + early + 3 * case.size.n * case.size.k / flow
         return (launch + start + soft_max(rates.outer_overlap, loop + rest, memory)) / (hardware.gigahertz * 1e9)
 
     def _across(self, case: Case) -> np.ndarray:
@@ -171,9 +193,18 @@ class GpuModel:
             )
         if not self.by_hand:
             matrix = matrix * np.where(np.log2(rows * columns) % 1 > 0, rates.pieces, 1)
-        if problem.weights and not quantises_x(problem):
-            matrix = soft_max(2, matrix, UNPACKING * s["tile_m"] * s["depth_u"])
+        matrix = self._quantised(rates, matrix, s["waves"] * resident / 4) if problem.weights else matrix
         return matrix, read * s["depth_u"] * self.mac.bytes / rates.lds_flow
+
+    def _quantised(self, rates: GpuRates, matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Those clocks with the work on scales and codes, in so many groups of four warps."""
+        s = self.s
+        if quantises_x(self.problem):
+            factor = rates.promoted * np.where(self.rows_are_m, rates.swapped_promoted, 1)
+            waits = rates.promoted_wait * s["depth_u"] / 128 / groups
+            return matrix * factor * np.where(groups > 1, 1, rates.lone_promoted) + waits
+        unpacking = rates.unpacking * s["tile_m"] * s["depth_u"] * np.where(groups > 1, 1, rates.lone_unpacking)
+        return soft_max(rates.unpacking_overlap, matrix * rates.unpacked, unpacking) + rates.unpacked_step
 
     def _ends(
         self, case: Case, rates: GpuRates, visits: np.ndarray, resident: np.ndarray, parts: np.ndarray

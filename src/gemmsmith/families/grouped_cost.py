@@ -29,7 +29,7 @@ class GroupedModel(GpuModel):
 
 
 class LayerModel:
-    """The two GEMMs, and two short kernels. No coefficient was fitted on such layers."""
+    """The two GEMMs, and two short kernels."""
 
     def __init__(self, first: GroupedModel, second: GroupedModel):
         self._gemms, self._problem, self._hardware = (first, second), first.problem, first.hardware

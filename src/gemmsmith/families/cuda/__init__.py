@@ -2,6 +2,7 @@
 
 from gemmsmith.core.arch import Arch
 from gemmsmith.core.problem import ProblemType
+from gemmsmith.core.solution import Solution
 
 RANK = 1
 FEATURES = frozenset(
@@ -16,3 +17,7 @@ def builds_for(arch: Arch) -> bool:
 
 def branch(problem: ProblemType) -> str:
     return "moe" if problem.op == "moe" else ""
+
+
+def solution_branch(solution: Solution) -> str:
+    return "direct" if solution.option("DirectRead") else ""

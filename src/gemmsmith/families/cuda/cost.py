@@ -11,6 +11,7 @@ from gemmsmith.core.arch import Arch
 from gemmsmith.core.hardware import Hardware
 from gemmsmith.core.problem import Case, ProblemType
 from gemmsmith.families.columns import Columns
+from gemmsmith.families.cuda.direct import cost as direct
 from gemmsmith.families.cuda.schedule import LAST_WAVE_PIECES
 from gemmsmith.families.gpu_cost import GpuModel, GpuRates, stored_rates
 from gemmsmith.families.grouped_cost import GroupedModel
@@ -23,6 +24,13 @@ class Dense(GpuModel):
     last_wave_pieces = LAST_WAVE_PIECES
 
 
+class Whole(Dense):
+    """A GEMM with no groups, which either kernel may compute."""
+
+    def seconds(self, case: Case, rates: GpuRates) -> np.ndarray:
+        return np.where(self.s["DirectRead"], direct.seconds(self, case, rates), super().seconds(case, rates))
+
+
 class Grouped(GroupedModel, Dense):
     def spread(self, case: Case, rates: GpuRates, columns: Any, groups: Any) -> np.ndarray:
         """A tile multiplies only the columns that it has, in steps of an eighth of its width or of 16."""
@@ -33,4 +41,4 @@ class Grouped(GroupedModel, Dense):
 
 
 def Model(problem: ProblemType, solutions: Columns, arch: Arch, hardware: Hardware) -> GpuModel:
-    return (Grouped if problem.op == "grouped" else Dense)(problem, solutions, arch, hardware)
+    return (Grouped if problem.op == "grouped" else Whole)(problem, solutions, arch, hardware)

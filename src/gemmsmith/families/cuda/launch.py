@@ -7,24 +7,23 @@ import struct
 from typing import cast
 
 from gemmsmith.core.kernel import COUNTER_BYTES, Call, Kernel
-from gemmsmith.core.problem import Activation, ProblemType
+from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.core.weights import FORMATS as WEIGHTS
 from gemmsmith.core.weights import quantises_x
 from gemmsmith.devices.base import Device, Launch
 from gemmsmith.devices.cuda import Cuda
 from gemmsmith.families import quantised_x
+from gemmsmith.families.cuda.arguments import packed_arguments
 from gemmsmith.families.cuda.schedule import Schedule, grouped_schedule, schedule
 from gemmsmith.families.cuda.stored import Stored, operands, round_up
-from gemmsmith.families.cuda.variant import FORMATS, Variant, cluster_of
+from gemmsmith.families.cuda.variant import Variant, cluster_of
 from gemmsmith.ops.grouped import flattened, most_groups
 
 ABIS = (1, 2)  # 2 adds the tail maps of A and B, and their lines
-ARGUMENTS = struct.Struct("=7Q4qQ4i9I5I7f2H")
 MORE_ARGUMENTS = struct.Struct("=5Q3q5I4x")  # of a kernel with groups or scales
 REPACK_ARGUMENTS, QUANTISE_ARGUMENTS = struct.Struct("=2Q6q"), struct.Struct("=3Qq2I")
 NO_MAP = bytes(128)
-EVICT_NORMAL, EVICT_FIRST = 0x1000000000000000, 0x12F0000000000000
 INDEX_LIMIT = 2**31 - 1024
 PREFETCH_BYTES = 96 << 10  # of each workgroup's operands, which DependentLaunch 2 fetches while it waits
 
@@ -106,23 +105,10 @@ def launches(kernel: Kernel, call: Call, device: Device, role: str = "gemm") -> 
     d_maps = [d.tensor_map(gpu, box, 128 * (box[0] == 64)) for box in _store_boxes(kernel) if by_boxes] or [NO_MAP]
     work = _schedule(variant, call, device.info.compute_units)
     rows_first = slice(None, None, 1 if variant.swap else -1)  # orders a pair of A's and B's as rows, columns
-    scales = [call.address("a_scales") if problem.weights == "int8" else call.scale_a, call.scale_b]
     prefetches = solution.option("DependentLaunch") == 2 and (role == "down" or not variant.groups)
-    curve, *shape = _curve(call.activation, *call.activation_arguments)
-    arguments = ARGUMENTS.pack(
-        *(call.d, call.c, call.bias, *scales[rows_first], free, call.counters),
-        *(call.size.ldd, call.size.ldc, call.stride_d, call.stride_c),
-        EVICT_FIRST if 2 * m * n * batch > device.info.cache_bytes else EVICT_NORMAL,
-        *[m, n][rows_first],
-        *batches[rows_first],
-        *work[:-1],
-        -(-PREFETCH_BYTES // variant.stage_bytes) if prefetches else 0,
-        by_boxes,
-        FORMATS.index(call.bias_type) if call.bias and call.bias_type else 0,
-        call.along_n != variant.swap,
-        curve,
-        *(call.alpha.real, call.beta.real, *shape),
-        *tails[rows_first],
+    prefetch_steps = -(-PREFETCH_BYTES // variant.stage_bytes) if prefetches else 0
+    arguments = packed_arguments(
+        variant, call._replace(workspace=free), device, work, batches, tails, prefetch_steps, by_boxes
     )
     arguments += _more_arguments(variant, call, role) if variant.groups or variant.word_k else b""
     packed = b"".join((*maps[rows_first], d_maps[0], d_maps[-1], *tail_maps[rows_first] * trims, arguments))
@@ -184,22 +170,3 @@ def _repack(kernel: Kernel, operand: Stored, target: int, dependent: bool) -> La
     return Launch(
         code, REPACK_ARGUMENTS.pack(operand.address, target, *layout), -(-total // code.threads), 1, dependent
     )
-
-
-def _curve(activation: Activation, p: float, q: float) -> tuple[float, ...]:
-    """The kernel's `curve` and `shape`: see `Curve` in kernels/cuda/epilogue.cuh."""
-    gelu = math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi)
-    return {
-        Activation.NONE: (0, 0, 0, 0, 0, 0),
-        Activation.ABS: (1, 0, math.inf, -1, 0, 0),
-        Activation.CLIPPEDRELU: (1, p, q, 0, 0, 0),
-        Activation.LEAKYRELU: (1, 0, math.inf, p, 0, 0),
-        Activation.RELU: (1, 0, math.inf, 0, 0, 0),
-        Activation.GELU: (2, *gelu, 0.5, 0, 0),
-        Activation.GELUSCALING: (2, *gelu, 0.5 * p, 0, 0),
-        Activation.SIGMOID: (2, 0.5, 0, 0, 0.5, 0.5),
-        Activation.TANH: (2, p, 0, 0, q, 0),
-        Activation.SWISH: (2, 0.5 * p, 0, 0.5, 0, 0),
-        Activation.CLAMP: (3, p, q, 0, 0, 0),
-        Activation.GELU_ERF: (4, 0, 0, 0, 0, 0),
-    }[activation]

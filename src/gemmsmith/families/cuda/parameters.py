@@ -9,5 +9,6 @@ PARAMETERS = declared(
     number("ClusterN", 2, "workgroups along N that share their loads of A"),
     switch("OverlapEpilogue", "stores a tile during the next one's main loop"),
     switch("PingPong", "two groups of warps take alternate tiles"),
+    switch("DirectRead", "for a few tokens: threads load their operands, and the warps of a tile share out K"),
     number("DependentLaunch", 2, "starts while the kernel before it ends, and with 2 prefetches", at_launch=True),
 )

@@ -12,7 +12,7 @@ LAST_WAVE_PIECES = 4  # cutting the tiles of a last wave any finer costs more in
 
 
 class Schedule(NamedTuple):
-    """The fields of this name in kernels/cuda/schedule.cuh, and the clusters that are launched."""
+    """The fields of this name in kernels/cuda/arguments.cuh, and the clusters that are launched."""
 
     tiles_m: int
     tiles_n: int

@@ -39,17 +39,14 @@ def gemm_source(variant: Variant, target: Target, role: str) -> Source:
     buffers = variant.buffers(target.arch.lds_bytes)
     along_m, along_n = cluster_of(solution)
     pairs = {
-        ("ROWS", "COLUMNS"): variant.tile,
         ("ROWS_K_MAJOR", "COLUMNS_K_MAJOR"): variant.k_major,
         ("SHARE_ROWS", "SHARE_COLUMNS"): variant.as_rows_and_columns(along_n > 1, along_m > 1),
     }
     constants = {name: int(value) for names, values in pairs.items() for name, value in zip(names, values, strict=True)}
-    constants |= {
-        "SWAP": int(variant.swap),
+    constants |= shared_constants(variant) | {
+        "BLOCKS": variant.blocks,
         "STAGED": int(variant.staged),
         "SLABS": variant.slabs,
-        "STAGES": solution.stages,
-        "WARPS": solution.waves,
         "PING_PONG": solution.option("PingPong"),
         "OVERLAP": solution.option("OverlapEpilogue"),
         "BUFFERS": buffers,
@@ -58,29 +55,42 @@ def gemm_source(variant: Variant, target: Target, role: str) -> Source:
         "CONSUMER_REGISTERS": consumer if moves_registers else 0,
         "PRODUCER_REGISTERS": producer,
         "ITEM_BYTES": item_bytes(problem),
+        "GROUPS": variant.groups,
+        "GATHERED": int(variant.gathered),
+        "GRAIN": variant.grain,
+        "ROW_BYTES": variant.row_bytes,
+        "SLICES": variant.slices,
+        "SCALE_WORDS": variant.scale_words,
+        "COPIERS": variant.copiers,
+    }
+    widths = range(variant.grain, variant.tile[1] + 1, variant.grain)
+    instructions = " ".join(f"if constexpr (WIDTH == {width}) {_instruction(variant, width)}" for width in widths)
+    return named_source(solution, role, "gemm.cu", constants | {"MMA_OF_EACH_WIDTH": instructions, "KERNEL": role})
+
+
+def shared_constants(variant: Variant) -> dict[str, int]:
+    """Those of every GEMM's template: its tile, its weights and its epilogue."""
+    problem, solution = variant.problem, variant.solution
+    return {
+        "ROWS": variant.tile[0],
+        "COLUMNS": variant.tile[1],
+        "SWAP": int(variant.swap),
+        "STAGES": solution.stages,
+        "WARPS": solution.waves,
+        "CODES": variant.codes,
+        "GROUP": group_of(problem),
         "DEST": FORMATS.index(problem.dest),
         "BIAS": problem.bias,
         "ACTIVATION": problem.activation * (1 + problem.more_activations),
         "GATED": int(problem.gated),
         "RESIDUAL": int(problem.op == "linear" and (problem.activation or problem.gated)),
         "SCALES": 3 if problem.weights == "int8" else ("", "Scalar", "Vector").index(problem.scale_ab),
-        "GROUPS": variant.groups,
-        "GATHERED": int(variant.gathered),
-        "GRAIN": variant.grain,
-        "CODES": variant.codes,
-        "GROUP": group_of(problem),
-        "ROW_BYTES": variant.row_bytes,
-        "SLICES": variant.slices,
-        "SCALE_WORDS": variant.scale_words,
-        "COPIERS": variant.copiers,
-        "END_IN_RING": 1,
-        "SPREAD": 0,
     }
-    widths = range(variant.grain, variant.tile[1] + 1, variant.grain)
-    instructions = " ".join(f"if constexpr (WIDTH == {width}) {_instruction(variant, width)}" for width in widths)
+
+
+def named_source(solution: Solution, role: str, template: str, constants: Mapping[str, object]) -> Source:
     name = replace(solution, split_k=1, stream_k=0, group=0).with_options(DependentLaunch=0).name
-    text = _text("gemm.cu", constants | {"MMA_OF_EACH_WIDTH": instructions, "KERNEL": role})
-    return Source("cuda", role, f"{name}.cu" if role == "gemm" else f"{name}_{role}.cu", text)
+    return Source("cuda", role, f"{name}.cu" if role == "gemm" else f"{name}_{role}.cu", _text(template, constants))
 
 
 def _instruction(variant: Variant, width: int) -> str:
@@ -94,7 +104,8 @@ def _instruction(variant: Variant, width: int) -> str:
         given = ", ".join(f'"r"(rows[{index}])' for index in range(4))
     in_shared_memory = () if depth == 32 else variant.k_major[bool(variant.codes) :]
     transposes = "".join(f", {int(not k_major)}" for k_major in in_shared_memory)
-    code = f"{{ .reg .pred add; setp.ne.b32 add, %{count}, 0; {name} {{{sums}}}, {rows}, %{count + 1}, add, 1, 1{transposes}; }}"
+    multiply = f"{name} {{{sums}}}, {rows}, %{count + 1}, add, 1, 1{transposes};"
+    code = f"{{ .reg .pred add; setp.ne.b32 add, %{count}, 0; {multiply} }}"
     outputs = ", ".join(f'"+f"(sums[{index}])' for index in range(count))
     return f'asm volatile("{code}" : {outputs} : "r"(add), "l"(columns), {given});'
 

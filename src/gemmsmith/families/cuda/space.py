@@ -10,10 +10,12 @@ from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.core.weights import FORMATS, quantises_x
 from gemmsmith.families.base import Target
+from gemmsmith.families.cuda.direct import space as direct
 from gemmsmith.families.cuda.rules import reject
 from gemmsmith.families.cuda.variant import HALF_SHARED_BYTES, Variant, item_bytes
 
 ROWS_AND_WARPS = ((64, 4), (128, 8), (192, 12), (256, 8))
+BESIDE_L1_BYTES = 163 << 10  # of shared memory: the rest is then an L1 cache that holds every row's next scales
 
 
 def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
@@ -22,21 +24,24 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
             yield replace(kernel, stream_k=stream_k).with_options(DependentLaunch=2)
         return
     shapes = (*_narrow(problem), *_staged(problem, False), *_staged(problem, True))
+    yield from direct.candidates(problem, target)
     for kernel in _kernels(problem, _quantised(problem) if problem.weights else shapes, target):
         small = Variant(problem, kernel).registers <= 100 or (problem.weights and kernel.tile_n <= 64)
         splits = [(1, 0), (1, 2), (1, 1), *(((2, 0), (4, 0)) if small else ())]
         for (split_k, stream_k), group in product(splits, (8,) if small else (4, 8, 16)):
             solution = replace(kernel, split_k=split_k, stream_k=stream_k, group=group)
-            yield solution.with_options(DependentLaunch=1)
+            yield solution.with_options(DependentLaunch=2 if quantises_x(problem) and kernel.tile_n > 16 else 1)
             if (split_k, stream_k, group) == (1, 0, 8) and problem.chained:
                 yield solution.with_options(DependentLaunch=2)
 
 
 def _kernels(problem: ProblemType, shapes: Iterable[Solution], target: Target) -> Iterator[Solution]:
-    """The compile-time choices. Each takes as many stages as fit, and a small one also as many as fit twice."""
+    """The compile-time choices. Each takes as many stages as fit, and a small plain one also as many as fit twice."""
     for shape in shapes:
         variant = Variant(problem, replace(shape, stages=0))
-        for room, fewest in ((target.arch.lds_bytes, 3), (HALF_SHARED_BYTES, 4)):
+        rooms = {target.arch.lds_bytes: 3, HALF_SHARED_BYTES: 4} if not problem.weights else {target.arch.lds_bytes: 3}
+        rooms = {BESIDE_L1_BYTES: 3} if variant.codes and variant.word_k and shape.tile_n <= 64 else rooms
+        for room, fewest in rooms.items():
             kernel = replace(shape, stages=min((room - variant.shared_bytes(1)) // (variant.stage_bytes + 16), 16))
             if kernel.stages >= fewest and not reject(problem, kernel, target):
                 yield kernel
@@ -74,7 +79,7 @@ def _swapped(problem: ProblemType, widths: Iterable[int]) -> Iterator[Solution]:
     for (rows, waves), columns in product(ROWS_AND_WARPS, widths):
         least, most = 128 // item_bytes(problem), int(256 * per_byte)
         deepest = [depth for depth in (512, 256, 128, 64) if least <= depth <= most and depth * columns <= 128 * least]
-        depths = deepest[:2] if columns < 128 else (least, 128) if problem.weights == "mxfp4" else (least,)
+        depths = deepest[:2] if columns < 128 else sorted({least, 128 if problem.weights else least})
         for depth, cluster in product(depths, (0, 2) if columns >= 128 else (0,)):
             plain = Solution("cuda", rows, columns, depth, waves)
             if rows > 64 or columns <= 128:
@@ -89,10 +94,13 @@ def _grouped(problem: ProblemType) -> Iterator[Solution]:
 
 
 def _quantised(problem: ProblemType) -> Iterator[Solution]:
-    yield from _swapped(problem, (8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256))
-    for (rows, waves), columns in product(ROWS_AND_WARPS, (64, 96, 128, 160, 192) * quantises_x(problem)):
-        for cluster in ({}, {"ClusterM": 2}, {"ClusterN": 2}):
-            yield _overlapped(problem, Solution("cuda", columns, rows, 128, waves).with_options(**cluster))
+    """Wide tiles of 8-bit floats are not swapped: each thread would then need the scales of most of the tokens."""
+    wide = () if quantises_x(problem) else range(112, 257, 16)
+    yield from _swapped(problem, (8, 16, 24, 32, 48, 64, 80, 96, *wide))
+    for (rows, waves), columns in product(ROWS_AND_WARPS, range(64, 193, 16) if quantises_x(problem) else ()):
+        depths = (128, 256) if rows + columns <= 224 else (128,)
+        for depth, cluster in product(depths, ({}, {"ClusterM": 2}, {"ClusterN": 2})):
+            yield _overlapped(problem, Solution("cuda", columns, rows, depth, waves).with_options(**cluster))
 
 
 def fallback(problem: ProblemType, target: Target) -> Solution:

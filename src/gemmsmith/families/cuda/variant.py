@@ -102,8 +102,7 @@ class Variant:
     @property
     def slices(self) -> int:
         """Of 16 along K, that are unpacked at a time. A stage has an even count of such batches."""
-        most = 8 if self.blocks * self.tile[1] <= 64 else 4
-        return math.gcd(most, 2 * self.slabs * (2 - self.blocks % 2))
+        return math.gcd(4, 2 * self.slabs * (2 - self.blocks % 2))
 
     @property
     def word_k(self) -> int:
@@ -155,4 +154,6 @@ class Variant:
         vectors = (bool(problem.bias) + (problem.scale_ab == "Vector")) * columns // 32
         promoted = columns // 2 if item_bytes(problem) == 1 else 0
         factors = columns // (2 if problem.gated else 4) if self.swap and quantises_x(problem) else 0
-        return sums + held + vectors + promoted + factors + (8 * self.slices + 16 if self.codes else 0) + 30
+        unpacked = 8 * self.slices + (36 if self.groups else 19) if self.codes else 0
+        others = 24 if quantises_x(problem) and not self.swap else 42 if self.groups and self.blocks > 1 else 30
+        return sums + held + vectors + promoted + factors + unpacked + others

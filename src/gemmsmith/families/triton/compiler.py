@@ -104,6 +104,8 @@ def _run_stages(module: ModuleType, target: Target) -> tuple[dict[str, Any], dic
     for name, step in steps.items():
         if name == "hsaco":
             code = stages["amdgcn"] = _amend(code, target)
+        if name == "cubin":
+            code = stages["ptx"] = _amend_ptx(code)
         stages[name] = code = step(code, metadata)
     return stages, metadata
 
@@ -116,6 +118,15 @@ def _amend(assembly: str, target: Target) -> str:
     if triton.__version__.startswith("3.6."):
         assembly = re.sub(r"(v_mfma_\w+)_(fp8|bf8)_(fp8|bf8)", r"\1_\3_\2", assembly)
     return re.sub(r"(?<=\.amdhsa_code_object_version )\d+", str(target.code_object_version), assembly)
+
+
+def _amend_ptx(ptx: str) -> str:
+    """Mends a race on sm_90, where a product's first factor comes from registers, as unpacked weights do.
+
+    Triton leaves such products running at the end of a step, and the next step may overwrite those registers.
+    """
+    from_registers = re.search(r"wgmma\.mma_async\S* \{[^}]*\}, *\{", ptx)
+    return re.sub(r"(?<=wgmma\.wait_group\.sync\.aligned )\d+", "0", ptx) if from_registers else ptx
 
 
 def _entry(module: ModuleType) -> ASTSource:

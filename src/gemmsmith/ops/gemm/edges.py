@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import cycle
+from itertools import cycle, islice
 
 from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 
 ACTIVATIONS = (Activation.RELU, Activation.NONE, Activation.GELU)
+UNITS = ((1, 1), (1, 128), (16, 128), (256, 128))  # of M and K
 
 
 def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size], bool]) -> list[Case]:
@@ -35,13 +36,19 @@ def edge_sizes(problem: ProblemType, solution: Solution) -> list[Size]:
 
 
 def padded(problem: ProblemType, sizes: Iterable[Size], takes: Callable[[Size], bool]) -> Iterator[Size]:
-    """Each size comes with odd leading dimensions if the solution takes those, or else with aligned ones."""
+    """Each size comes with odd leading dimensions if the solution takes those, or else with aligned ones. If it takes
+    neither, K and then M are rounded up until it does.
+    """
+
+    def ways(size: Size) -> Iterator[Size]:
+        for m_unit, k_unit in UNITS:
+            packed = size._replace(m=size.m + -size.m % m_unit, k=size.k + -size.k % k_unit).full(problem)
+            odd = Size(*packed[:4], *((ld + 2) | 1 for ld in packed[4:]))
+            aligned = Size(*packed[:4], *(ld // 16 * 16 + 16 for ld in packed[4:]))
+            yield from (one.full(problem) for one in ((aligned, odd) if packed.m % 16 == 0 else (odd, aligned)))
+
     for size in sizes:
-        packed = size.full(problem)
-        odd = Size(*size[:4], *((ld + 2) | 1 for ld in packed[4:]))
-        aligned = Size(*size[:4], *(ld // 16 * 16 + 16 for ld in packed[4:]))
-        ways = (aligned, odd) if size.m % 16 == 0 else (odd, aligned)
-        yield from [*filter(takes, (one.full(problem) for one in ways))][:1]
+        yield from islice(filter(takes, ways(size)), 1)
 
 
 def varied(problem: ProblemType, sizes: Iterable[Size], activations: Iterable[Activation]) -> Iterator[Case]:

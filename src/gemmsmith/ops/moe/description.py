@@ -92,7 +92,7 @@ def edge_cases(problem: ProblemType, solution: Solution, takes: Callable[[Size],
     sides += [(16, 2 * few + 2, 16), (16, 7, 48), (deep, 1, 16)]
     unit, cases = group_of(problem) or 1, []
     for (m, n, k), activation in zip(sides, cycle(GATES)):
-        shapes = (Size(m + -m % one, n, 1, k + -k % one) for one in (unit, max(unit, 16)))
+        shapes = (Size(m + -m % one, n, 1, k + -k % one) for one in (unit, max(unit, 16), 128))
         sizes = (size._replace(ldd=size.k + spare, ldb=size.k + spare) for size in shapes for spare in (3, 16))
         cases += [Case(size.full(problem), activation=activation) for size in sizes if takes(size)][:1]
     return cases

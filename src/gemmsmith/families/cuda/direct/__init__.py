@@ -1,0 +1,1 @@
+"""Solutions with DirectRead: the kernel for a few tokens, kernels/cuda/direct.cu."""
