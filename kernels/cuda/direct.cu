@@ -58,7 +58,7 @@ struct Lines {
 extern __shared__ float4 partials[][ROW_BLOCKS][COLUMN_BLOCKS][32];
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS)
-    gemm(const __grid_constant__ Arguments p, const __grid_constant__ Operands from) {
+    gemm(const __grid_constant__ Operands from, const __grid_constant__ Arguments p) {
   const u32 warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);
   Place at = {int(blockIdx.x / p.tiles_n * ROWS), int(blockIdx.x % p.tiles_n * COLUMNS), 0, p.columns};
   const Lines lines(p, at);

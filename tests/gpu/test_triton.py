@@ -65,7 +65,7 @@ def kernel_of(target, request):
     pairs += [
         (one.encoded(target.arch.fnuz), chosen) for one in PROBLEMS.values() for chosen in FOR_EVERY_TYPE.values()
     ]
-    pairs += [(GATED, one) for one in ALL_TECHNIQUES.values()]
+    pairs += [RACED, *((GATED, one) for one in ALL_TECHNIQUES.values())]
     pairs += [(problem, one) for problem, own in LAYERS.values() for one in (own, *FOR_LAYERS.values())]
     reasons = {
         pair: family("triton").unsupported(pair[0], target) or family("triton").reject(*pair, target) for pair in pairs
@@ -120,8 +120,6 @@ def test_experts_and_quantised_weights(gpu, kernel_of, name, technique):
 
 
 def test_quantised_weights_under_a_slow_matrix_instruction(gpu, kernel_of):
-    if gpu.info.arch != "sm_90":
-        pytest.skip("needs sm_90")
     assert check(gpu, kernel_of(*RACED), Case(Size(1024, 600, 1, 2048)), repeatable=True) is None
 
 

@@ -1,9 +1,12 @@
 """The CUDA family with no GPU: its kernels compile, and its launches cover the work exactly once."""
 
+import re
+import struct
 from collections import Counter
 from dataclasses import replace
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 from support.cuda_cases import GROUPED, LAYERS, LINEAR, TECHNIQUES
@@ -12,6 +15,7 @@ from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import ToolchainError
 from gemmsmith.core.problem import Activation, ProblemType, Size
+from gemmsmith.devices.cuda import laid_out
 from gemmsmith.families import family, nominal_call
 from gemmsmith.families.base import Target
 from gemmsmith.families.cache import build
@@ -32,6 +36,14 @@ def kernel_of(kernel_cache):
     except ToolchainError as error:
         pytest.skip(str(error))
     return lambda problem, technique: build(problem, TECHNIQUES.get(technique, technique), TARGET, kernel_cache)
+
+
+def parameter_sizes(code):
+    """From the cubin's attributes of number 0x17: each has a parameter's ordinal, offset and, in its top bits, size."""
+    with code.path.open("rb") as file:
+        info = ELFFile(file).get_section_by_name(f".nv.info.{code.symbol}").data()
+    found = (struct.unpack("<HHI", one) for one in re.findall(rb"\x04\x17\x0c\0{5}(.{8})", info, re.DOTALL))
+    return [word >> 18 for _, _, word in sorted(found)]
 
 
 def launches(kernel, size):
@@ -124,6 +136,8 @@ def test_layers_compile_and_take_few_launches(kernel_of, name, roles):
     kernel = kernel_of(*LAYERS[name])
     recorded = record(kernel, marked_call(kernel.problem, Size(256, 100, 1, 512), Activation.NONE), H100)
     assert [one.launch.code.role for one in recorded] == roles
+    for launch, _ in recorded:
+        assert 0 <= len(launch.arguments) - laid_out(parameter_sizes(launch.code))[1] < 8, launch.code.role
     assert all(code.spills == 0 and code.shared <= 232448 for code in kernel.objects)
 
 

@@ -17,6 +17,7 @@ from gemmsmith.core.kernel import COUNTER_BYTES, Call, CodeObject, Kernel
 from gemmsmith.core.problem import Activation, Size
 from gemmsmith.devices.cuda import Cuda
 from gemmsmith.families.cuda import launch as launcher
+from gemmsmith.families.cuda.arguments import ARGUMENTS
 from gemmsmith.formats.own.library import Table, write_library
 from gemmsmith.runtime import caller
 
@@ -25,7 +26,7 @@ tensors = pytest.importorskip("gemmsmith.torch.tensors")
 
 STREAM = 0x7F12_3456_7000
 PROBLEM, SOLUTION = LINEAR["linear"], TECHNIQUES["staged"].with_options(DependentLaunch=1)
-ARGUMENT_BYTES = 6 * len(launcher.NO_MAP) + launcher.ARGUMENTS.size
+ARGUMENT_BYTES = 6 * len(launcher.NO_MAP) + ARGUMENTS.size
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,7 @@ def halves(*shape):
 
 
 def counters_of(driver):
-    return launcher.ARGUMENTS.unpack(driver.last()[-1][-launcher.ARGUMENTS.size :])[6]
+    return launcher.ARGUMENTS.unpack(driver.last()[-1][-ARGUMENTS.size :])[6]
 
 
 @pytest.mark.parametrize("in_context", [False, True])

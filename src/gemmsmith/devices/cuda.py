@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from types import MappingProxyType
@@ -118,17 +118,11 @@ class Cuda(Gpu):
             self._library.cuCtxPopCurrent_v2(byref(c_void_p()))
 
     def prepare(self, function: c_void_p, code: CodeObject) -> Function:
-        """Finds where each argument lies in the packed bytes: at its natural alignment, and at 64 for a tensor map.
-
-        The offsets that the driver reports will not do, since they count from a base that is not 64-byte aligned.
-        """
         self.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED, code.shared)
-        offsets: list[int] = []
-        end, size = 0, c_size_t()
-        while not self._library.cuFuncGetParamInfo(function, c_size_t(len(offsets)), byref(c_size_t()), byref(size)):
-            offsets.append(end + -end % min(size.value & -size.value, 64))
-            end = offsets[-1] + size.value
-        return Function(function, tuple(offsets), end)
+        sizes, size = list[int](), c_size_t()
+        while not self._library.cuFuncGetParamInfo(function, c_size_t(len(sizes)), byref(c_size_t()), byref(size)):
+            sizes.append(size.value)
+        return Function(function, *laid_out(sizes))
 
     def reusable(self, launch: Launch) -> Reusable:
         function, words = self.load(launch.code), words_of(launch.arguments)
@@ -188,6 +182,18 @@ class Cuda(Gpu):
                 0,
             )
         return space.raw[offset : offset + 128]
+
+
+def laid_out(sizes: Iterable[int]) -> tuple[tuple[int, ...], int]:
+    """Where each argument lies in the packed bytes, and their end. Its size's largest power of two, to 64, aligns it.
+
+    The offsets that the driver reports will not do, since they count from a base that is not 64-byte aligned.
+    """
+    offsets, end = [], 0
+    for size in sizes:
+        offsets.append(end + -end % min(size & -size, 64))
+        end = offsets[-1] + size
+    return tuple(offsets), end
 
 
 def _pack(function: Function, launch: Launch, base: int) -> tuple[array[int], bytes, array[int]]:

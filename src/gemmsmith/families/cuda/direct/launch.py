@@ -39,10 +39,10 @@ def launches(kernel: Kernel, call: Call, device: Device) -> tuple[Launch, ...]:
     work = schedule(kernel.solution, call, device.info.compute_units)
     pitches = (one.ld * one.itemsize // 16 for one in _stored(variant, call))
     lengths = k // piece(kernel.problem), variant.word_k and k // variant.word_k
-    arguments = packed_arguments(variant, call, device, work)
     x_scales = call.address("b_scales") if any(call.b_scale_steps) else 0
     addresses = call.a, call.b, call.address("a_scales"), x_scales
-    arguments += OPERANDS.pack(*addresses, *call.b_scale_steps, *pitches, *lengths)
+    arguments = OPERANDS.pack(*addresses, *call.b_scale_steps, *pitches, *lengths)
+    arguments += packed_arguments(variant, call, device, work)
     return (Launch(kernel.code(), arguments, work.units, 1, bool(kernel.solution.option("DependentLaunch"))),)
 
 
