@@ -59,7 +59,7 @@ def halves(*shape):
 
 
 def counters_of(driver):
-    return launcher.ARGUMENTS.unpack(driver.last()[-1][-ARGUMENTS.size :])[6]
+    return ARGUMENTS.unpack(driver.last()[-1][-ARGUMENTS.size :])[6]
 
 
 @pytest.mark.parametrize("in_context", [False, True])
