@@ -14,7 +14,7 @@ from support.cuda_cases import GROUPED, LAYERS, LINEAR, TECHNIQUES
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.errors import ToolchainError
-from gemmsmith.core.problem import Activation, ProblemType, Size
+from gemmsmith.core.problem import Activation, Case, ProblemType, Size
 from gemmsmith.devices.cuda import laid_out
 from gemmsmith.families import family, nominal_call
 from gemmsmith.families.base import Target
@@ -23,6 +23,7 @@ from gemmsmith.families.cuda.schedule import grouped_schedule, schedule
 from gemmsmith.families.cuda.variant import cluster_of
 from gemmsmith.measure.check import edge_cases
 from gemmsmith.runtime.recording import OPERANDS, marked_call, record
+from gemmsmith.search.cost import CostModel
 
 CUDA, TARGET = family("cuda"), Target(architecture("sm_90"))
 H100 = DeviceInfo("sm_90", "", 132, 50 << 20, 0)
@@ -164,3 +165,12 @@ def test_the_workspace_holds_the_pieces_of_any_groups(groups, m, k):
     last_wave = work.tiles_m * sum(-(-columns // solution.tile_n) for columns in groups) % work.workers
     span = -(-work.steps // min(work.workers // max(last_wave, 1), work.slices))
     assert last_wave * -(-work.steps // span) <= work.slots
+
+
+@pytest.mark.parametrize("name", ["direct", "direct_int4", "direct_fp8"])
+def test_the_model_reads_directly_for_one_token_and_not_for_many(name):
+    problem = LAYERS[name][0]
+    space = list(CUDA.space.candidates(problem, TARGET))
+    model = CostModel(problem, space, TARGET.arch)
+    favourites = [space[model.seconds(Case(Size(5120, n, 1, 3072))).argmin()] for n in (1, 200)]
+    assert [one.option("DirectRead") for one in favourites] == [1, 0]
