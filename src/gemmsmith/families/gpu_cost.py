@@ -75,7 +75,7 @@ class GpuRates(NamedTuple):
     direct_last: float = 0.01  # for each byte of the last loads, whose use nothing hides
     direct_tile: float = 1000
     direct_unpacking: float = 0.02
-    direct_rounding: float = 0.05  # of each value of x, to e4m3; from the count of instructions
+    direct_rounding: float = 0.05  # of each value of x, to e4m3
     direct_matrix: float = 0.0005
     direct_overlap: float = 4
 
