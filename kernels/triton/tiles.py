@@ -114,6 +114,7 @@ def factor(args, batch, first, k, SIDE: tl.constexpr, EXTENT: tl.constexpr):
 
 @triton.jit
 def multiply_add(a, b, total):
+    """On sm_90, a factor that was converted may stay in registers: see `_amend_ptx` in the family's compiler.py."""
     if GEMV:
         total += a.to(SUM) * b.to(SUM)
     elif SWAP:

@@ -2,7 +2,6 @@
 #
 # If PROMOTED, a step lies within one group, and its sums are scaled in f32. Otherwise the weights are scaled, in the
 # type that is multiplied. With X_SCALES, B holds 8-bit floats too, and both are multiplied as they are.
-# On sm_90, unpacked weights are multiplied from registers: see `_amend_ptx` in the family's compiler.py.
 
 HALF_FLOAT = constant(MULTIPLIED[0] == tl.float16)
 PAIRED_FMA = constant(f"fma.rn.{'f16x2' if HALF_FLOAT else 'bf16x2'} $0, $1, $2, $3;")

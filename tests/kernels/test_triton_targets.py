@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from support.commands import run
-from support.triton_cases import RACED
+from support.triton_cases import PROBLEMS, RACED, solution
 
 from gemmsmith.core.arch import architecture
 from gemmsmith.core.datatype import DataType as T
@@ -45,10 +45,11 @@ def test_the_models_favourite_compiles_and_fits(kernel_cache, arch, dtype):
     assert code.registers
 
 
-def test_no_product_from_registers_runs_on_while_the_next_weights_are_unpacked():
+@pytest.mark.parametrize("pair", [RACED, (PROBLEMS["f8 by f16"], solution(128, 128, 64, 8, 3))], ids=["int8", "f8"])
+def test_no_product_from_registers_runs_on_while_the_next_step_converts_its_factor(pair):
     target = Target(architecture("sm_90"))
-    (source,) = family("triton").source.generate(*RACED, target)[:1]
-    assert set(re.findall(r"wgmma.wait_group.sync.aligned (\d+)", lower(source, target)[0]["ptx"])) == {"0"}
+    ptx = lower(family("triton").source.generate(*pair, target)[0], target)[0]["ptx"]
+    assert set(re.findall(r"wgmma.wait_group.sync.aligned (\d+)", ptx)) == {"0"}
 
 
 def test_the_users_triton_variables_change_no_kernel(tmp_path):

@@ -121,7 +121,7 @@ def _amend(assembly: str, target: Target) -> str:
 
 
 def _amend_ptx(ptx: str) -> str:
-    """Mends a race on sm_90, where a product's first factor comes from registers, as unpacked weights do.
+    """Mends a race on sm_90, where a product's first factor comes from registers, as converted or unpacked ones do.
 
     Triton leaves such products running at the end of a step, and the next step may overwrite those registers.
     """
