@@ -146,7 +146,7 @@ def test_layers_compile_and_take_few_launches(kernel_of, name, roles):
 def test_a_layers_kernel_is_checked_at_edges_however_strict_its_predicates(name):
     problem, solution = LAYERS[name]
     assert CUDA.reject(problem, solution, TARGET) is None
-    assert len({case.size for case in edge_cases(problem, solution)}) >= 5
+    assert len({case.size for case in edge_cases(problem, solution)}) >= (5 if problem.batched else 6)
 
 
 def test_direct_reads_take_a_workgroup_for_each_tile_and_no_map(kernel_of):

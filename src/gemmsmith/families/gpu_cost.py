@@ -69,7 +69,7 @@ class GpuRates(NamedTuple):
     direct_launch: float = 4500  # these are the like for a kernel whose threads load their own operands
     direct_memory: float = 0.93
     direct_flow: float = 40
-    direct_tokens: float = 0.7  # what B's bytes count for beside A's, since the L1 cache holds some
+    direct_tokens: float = 0.7  # what B's bytes count for beside A's
     direct_latency: float = 1000
     direct_step: float = 3
     direct_last: float = 0.01  # for each byte of the last loads, whose use nothing hides

@@ -27,15 +27,15 @@ def packed_arguments(
     by_boxes: bool = False,
 ) -> bytes:
     """Pairs are A's and B's. The call's workspace holds the sums of pieces."""
-    (m, n, batch), rows_first = call.size[:3], slice(None, None, 1 if variant.swap else -1)
-    scales = [call.address("a_scales") if variant.problem.weights == "int8" else call.scale_a, call.scale_b]
+    (m, n, batch), ordered = call.size[:3], variant.as_rows_and_columns
+    scale_a = call.address("a_scales") if variant.problem.weights == "int8" else call.scale_a
     curve, *shape = _curve(call.activation, *call.activation_arguments)
     return ARGUMENTS.pack(
-        *(call.d, call.c, call.bias, *scales[rows_first], call.workspace, call.counters),
+        *(call.d, call.c, call.bias, *ordered(scale_a, call.scale_b), call.workspace, call.counters),
         *(call.size.ldd, call.size.ldc, call.stride_d, call.stride_c),
         EVICT_FIRST if 2 * m * n * batch > device.info.cache_bytes else EVICT_NORMAL,
-        *[m, n][rows_first],
-        *batches[rows_first],
+        *ordered(m, n),
+        *ordered(*batches),
         *work[:-1],
         prefetch_steps,
         by_boxes,
@@ -43,7 +43,7 @@ def packed_arguments(
         call.along_n != variant.swap,
         curve,
         *(call.alpha.real, call.beta.real, *shape),
-        *tails[rows_first],
+        *ordered(*tails),
     )
 
 

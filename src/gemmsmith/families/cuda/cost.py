@@ -28,7 +28,8 @@ class Whole(Dense):
     """A GEMM with no groups, which either kernel may compute."""
 
     def seconds(self, case: Case, rates: GpuRates) -> np.ndarray:
-        return np.where(self.s["DirectRead"], direct.seconds(self, case, rates), super().seconds(case, rates))
+        reads, times = self.s["DirectRead"], super().seconds(case, rates)
+        return np.where(reads, direct.seconds(self, case, rates), times) if reads.any() else times
 
 
 class Grouped(GroupedModel, Dense):

@@ -104,14 +104,14 @@ def launches(kernel: Kernel, call: Call, device: Device, role: str = "gemm") -> 
     by_boxes = d.aligned and d.length % 8 == 0 and variant.staged  # the copy engine writes 16 bytes at a time
     d_maps = [d.tensor_map(gpu, box, 128 * (box[0] == 64)) for box in _store_boxes(kernel) if by_boxes] or [NO_MAP]
     work = _schedule(variant, call, device.info.compute_units)
-    rows_first = slice(None, None, 1 if variant.swap else -1)  # orders a pair of A's and B's as rows, columns
     prefetches = solution.option("DependentLaunch") == 2 and (role == "down" or not variant.groups)
     prefetch_steps = -(-PREFETCH_BYTES // variant.stage_bytes) if prefetches else 0
     arguments = packed_arguments(
         variant, call._replace(workspace=free), device, work, batches, tails, prefetch_steps, by_boxes
     )
     arguments += _more_arguments(variant, call, role) if variant.groups or variant.word_k else b""
-    packed = b"".join((*maps[rows_first], d_maps[0], d_maps[-1], *tail_maps[rows_first] * trims, arguments))
+    ordered = variant.as_rows_and_columns
+    packed = b"".join((*ordered(*maps), d_maps[0], d_maps[-1], *ordered(*tail_maps) * trims, arguments))
     return (*found, Launch(kernel.code(role), packed, work.workers * along_m * along_n, along_m * along_n, dependent))
 
 

@@ -23,9 +23,8 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
         for kernel, stream_k in product(_kernels(problem, _grouped(problem), target), (0, 2)):
             yield replace(kernel, stream_k=stream_k).with_options(DependentLaunch=2)
         return
-    shapes = (*_narrow(problem), *_staged(problem, False), *_staged(problem, True))
     yield from direct.candidates(problem, target)
-    for kernel in _kernels(problem, _quantised(problem) if problem.weights else shapes, target):
+    for kernel in _kernels(problem, _quantised(problem) if problem.weights else _plain(problem), target):
         small = Variant(problem, kernel).registers <= 100 or (problem.weights and kernel.tile_n <= 64)
         splits = [(1, 0), (1, 2), (1, 1), *(((2, 0), (4, 0)) if small else ())]
         for (split_k, stream_k), group in product(splits, (8,) if small else (4, 8, 16)):
@@ -36,15 +35,26 @@ def candidates(problem: ProblemType, target: Target) -> Iterator[Solution]:
 
 
 def _kernels(problem: ProblemType, shapes: Iterable[Solution], target: Target) -> Iterator[Solution]:
-    """The compile-time choices. Each takes as many stages as fit, and a small plain one also as many as fit twice."""
+    """The compile-time choices. Each takes as many stages as fit in each of its rooms."""
     for shape in shapes:
         variant = Variant(problem, replace(shape, stages=0))
-        rooms = {target.arch.lds_bytes: 3, HALF_SHARED_BYTES: 4} if not problem.weights else {target.arch.lds_bytes: 3}
-        rooms = {BESIDE_L1_BYTES: 3} if variant.codes and variant.word_k and shape.tile_n <= 64 else rooms
-        for room, fewest in rooms.items():
+        for room, fewest in _rooms(variant, target):
             kernel = replace(shape, stages=min((room - variant.shared_bytes(1)) // (variant.stage_bytes + 16), 16))
             if kernel.stages >= fewest and not reject(problem, kernel, target):
                 yield kernel
+
+
+def _rooms(variant: Variant, target: Target) -> list[tuple[int, int]]:
+    """Bytes of shared memory to fill, each with the fewest stages that are worth it."""
+    if not variant.problem.weights:
+        return [(target.arch.lds_bytes, 3), (HALF_SHARED_BYTES, 4)]
+    if variant.codes and variant.word_k and variant.solution.tile_n <= 64:
+        return [(BESIDE_L1_BYTES, 3)]
+    return [(target.arch.lds_bytes, 3)]
+
+
+def _plain(problem: ProblemType) -> tuple[Solution, ...]:
+    return *_narrow(problem), *_staged(problem, False), *_staged(problem, True)
 
 
 def _narrow(problem: ProblemType) -> Iterator[Solution]:

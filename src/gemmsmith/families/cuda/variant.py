@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import TypeVar
 
 from gemmsmith.core.datatype import DataType
 from gemmsmith.core.problem import ProblemType
@@ -12,6 +13,8 @@ from gemmsmith.core.solution import Solution
 from gemmsmith.core.weights import FORMATS as WEIGHTS
 from gemmsmith.core.weights import group_of, quantises_x
 from gemmsmith.ops.grouped import most_groups
+
+Each = TypeVar("Each")
 
 FORMATS = (DataType.F32, DataType.BF16, DataType.F16)  # in the order of the kernel's `Format`
 CODES = ("", "fp8_block", "int8", "int4", "mxfp4")  # and of its `Codes`
@@ -50,7 +53,7 @@ class Variant:
         """Whether D leaves through shared memory."""
         return bool(self.solution.option("StagedStore") or not self.swap)
 
-    def as_rows_and_columns(self, of_a: int, of_b: int) -> tuple[int, int]:
+    def as_rows_and_columns(self, of_a: Each, of_b: Each) -> tuple[Each, Each]:
         return (of_a, of_b) if self.swap else (of_b, of_a)
 
     @property

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from gemmsmith.core.problem import ProblemType
 from gemmsmith.core.solution import Solution
 from gemmsmith.core.weights import FORMATS, quantises_x
@@ -26,10 +28,11 @@ def registers(problem: ProblemType, tile_m: Any, tile_n: Any, stages: Any) -> An
     rows, columns = tile_m // 8, tile_n // 8
     depth = warp_depth(problem)
     step = rows * (depth // piece(problem) + (depth == 128)) + columns * depth // 8
-    return (stages * step + 2 * rows * (columns + 1) + 35 + (8 + 16 * columns) * quantises_x(problem)) // 8 * 8
+    rounding = 8 + 16 * columns if quantises_x(problem) else 0
+    return np.maximum((stages * step + 2 * rows * (columns + 1) + 35 + rounding) // 8 * 8, FEWEST)
 
 
 def residents(problem: ProblemType, solution: Solution) -> int:
     """Workgroups that a compute unit is to have room for; 0 if a thread cannot have its registers."""
-    needed = max(registers(problem, solution.tile_m, solution.tile_n, solution.stages), FEWEST)
+    needed = int(registers(problem, solution.tile_m, solution.tile_n, solution.stages))
     return REGISTERS // (32 * solution.waves * needed) if needed < 256 else 0
