@@ -63,6 +63,25 @@ def test_conv1d_on_the_real_clock(tmp_path, kernel_cache):
     assert result.served + result.calls[runner.SLOWER] == 9
 
 
+@pytest.mark.parametrize("kernel", ["their_kernel", "no_kernel"])
+def test_fp8_layers_and_experts_on_the_real_clock(tmp_path, kernel_cache, monkeypatch, kernel):
+    pytest.importorskip("transformers", "5.17")
+    if ARCH in ("gfx942", "sm_80", "sm_86"):
+        pytest.skip("this GPU has no e4m3 as checkpoints hold it")
+    from support import mixtures
+
+    monkeypatch.setattr(mixtures.finegrained_fp8, "fp8_linear", getattr(mixtures, kernel))
+    model, plain = (each.cuda() for each in mixtures.in_fp8())
+    write_folder(tmp_path, shapes_in(model), kernel_cache, ARCH)
+    result = gemmsmith.optimize(model, tmp_path, TOKENS)
+    assert (result.skipped, result.unfused, result.tuned) == ({}, {}, 0)
+    before = result.calls
+    mixtures.assert_near(model, plain)
+    calls = result.calls - before
+    assert calls[runner.SERVED] + calls[runner.SLOWER] == 13
+    assert calls[runner.SERVED] >= (12 if kernel == "no_kernel" else 1)
+
+
 @pytest.mark.slow
 def test_inductor_with_its_own_graphs(tmp_path, kernel_cache, monkeypatch):
     model = tiny("qwen3", num_hidden_layers=1).to("cuda", torch.bfloat16)
