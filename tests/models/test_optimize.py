@@ -257,6 +257,21 @@ def test_each_kind_of_layer_left_alone_has_its_reason(tmp_path):
         gemmsmith.optimize(layers[0], tmp_path, "8..1")
 
 
+def test_a_norm_is_no_layer_left_alone_whatever_its_model_is_called(tmp_path):
+    parts = [type(name, (torch.nn.RMSNorm,), {})(16) for name in ("KimiLinearRMSNorm", "QuantLinear")]
+    result = gemmsmith.optimize(torch.nn.Sequential(*parts), tmp_path)
+    assert result.skipped == {"1": "it is a QuantLinear, and no nn.Linear"}
+
+
+def test_blocks_may_share_one_activation_module(optimized):
+    model = tiny("llama")
+    model.model.layers[1].mlp.act_fn = model.model.layers[0].mlp.act_fn
+    original, result = optimized(model)
+    assert [site.projection.activation for site, _ in result.sites].count("swiglu") == 2
+    agree(model, original)
+    assert (result.served, result.declined) == (len(result.replaced), 0)
+
+
 def test_record_names_shapes_after_their_layers():
     model = tiny("llama")
     with gemmsmith.record(None) as recording:

@@ -22,6 +22,7 @@ from gemmsmith.torch.tensors import data_type, torch_type
 
 ALONE, ACTIVATED, SIBLINGS, CLOSING = "alone", "activated", "siblings", "closing"
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128)
+_LIKE_LINEAR = re.compile("Linear(?!.*(Norm|Router))")  # of a class's name, which may begin with its model's
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def can_fuse(block: nn.Module) -> bool:
 
 def install(model: nn.Module, sites: Iterable[tuple[Site, Any]]) -> list[nn.Module]:
     """Patches each site with its runner, and gives the modules that were changed."""
-    modules, changed = dict(model.named_modules()), []
+    modules, changed = dict(model.named_modules(remove_duplicate=False)), []  # blocks may share an activation
     closing: dict[str, list[tuple[Site, Runner]]] = {}
 
     def take(module: nn.Module, role: Any) -> None:
@@ -171,7 +172,7 @@ def projection_of(module: Any, beside_fp8: torch.dtype) -> Projection | None:
             raise InputError(f"it is a {kind.__name__}, a subclass that may compute something else")
         if "Expert" in kind.__name__ and any(each is not None and each.ndim == 3 for each in own.values()):
             raise InputError("it holds a mixture's experts, and was not seen to call torch._grouped_mm on them")
-        if "Linear" in kind.__name__ and not module._modules and (own or module._buffers):
+        if _LIKE_LINEAR.search(kind.__name__) and not module._modules and (own or module._buffers):
             raise InputError(f"it is a {kind.__name__}, and no nn.Linear")
         return None
     weight, bias = own.get("weight"), own.get("bias", False)
