@@ -118,7 +118,7 @@ def cautions(rows: Sequence[Row]) -> Iterator[str]:
             f" {len(timed)} races. Do not trust these times; run `gemmsmith compare` when it is quiet."
         )
     if ties := sum(row["tie"] for row in timed):
-        yield f"The noise exceeds the difference on {ties} of {len(timed)} shapes. They are ties, not gains or losses."
+        yield f"On {ties} of {len(timed)} shapes the samples scatter by as much as the sides differ. Those are ties."
 
 
 def was_busy(row: Row) -> bool:
