@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,6 @@ from tabulate import tabulate
 from gemmsmith import families
 from gemmsmith.core.arch import DeviceInfo, architecture
 from gemmsmith.core.datatype import DataType
-from gemmsmith.core.measurement import Measurement
 from gemmsmith.core.problem import Case, ProblemType, Size
 from gemmsmith.core.solution import Solution
 from gemmsmith.families.columns import FIELDS
@@ -84,8 +83,9 @@ def model_of(table: Table, compiled: bool) -> CostModel:
     )
 
 
-def store_timings(timings: Iterable[tuple[ProblemType, Measurement]]) -> None:
+def store_timings(journal: Path) -> None:
     """Of linear layers against bf16 on an H100. Plain weights with few timings are the sweep's, and are left out."""
+    timings = ((entry.problem, entry.measurement) for entry in read_journal(journal))
     frame = pd.DataFrame(
         {"family": one.solution.family, "weights": problem.weights or "bf16"}
         | dict(zip("mnk", np.take(one.case.size, [0, 1, 3]), strict=True))
@@ -99,7 +99,7 @@ def store_timings(timings: Iterable[tuple[ProblemType, Measurement]]) -> None:
     searched = searched.groupby(["m", "k"]).filter(lambda line: len(line) > 1000)
     for path, new in (SEARCHED, searched), (LAYERS, frame[of_layers]):
         if len(new):
-            both = pd.concat([*map(pd.read_csv, filter(Path.exists, [path])), new.dropna(axis=1, how="all")]).fillna(0)
+            both = pd.concat([pd.read_csv(path), new.dropna(axis=1, how="all")]).fillna(0)
             both.convert_dtypes().to_csv(path, index=False, compression={"method": "gzip", "mtime": 0})
 
 
@@ -236,7 +236,7 @@ def main() -> None:
     parser.add_argument("--journal", type=Path, help="of a search over ranges, to add to the stored timings")
     options, lines = parser.parse_args(), []
     if options.journal:
-        store_timings((entry.problem, entry.measurement) for entry in read_journal(options.journal))
+        store_timings(options.journal)
     for table in map(read_table, options.tables):
         model = model_of(table, False)
         for family in model.rates if options.fit else ():

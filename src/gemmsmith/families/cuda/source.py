@@ -38,12 +38,13 @@ def gemm_source(variant: Variant, target: Target, role: str) -> Source:
     moves_registers = variant.registers + 24 > as_launched and solution.waves > 4
     buffers = variant.buffers(target.arch.lds_bytes)
     along_m, along_n = cluster_of(solution)
-    pairs = {
-        ("ROWS_K_MAJOR", "COLUMNS_K_MAJOR"): variant.k_major,
-        ("SHARE_ROWS", "SHARE_COLUMNS"): variant.as_rows_and_columns(along_n > 1, along_m > 1),
-    }
-    constants = {name: int(value) for names, values in pairs.items() for name, value in zip(names, values, strict=True)}
-    constants |= shared_constants(variant) | {
+    share_rows, share_columns = variant.as_rows_and_columns(along_n > 1, along_m > 1)
+    constants = {
+        "ROWS_K_MAJOR": int(variant.k_major[0]),
+        "COLUMNS_K_MAJOR": int(variant.k_major[1]),
+        "SHARE_ROWS": int(share_rows),
+        "SHARE_COLUMNS": int(share_columns),
+        **shared_constants(variant),
         "BLOCKS": variant.blocks,
         "STAGED": int(variant.staged),
         "SLABS": variant.slabs,
